@@ -1,0 +1,1 @@
+"""Conversation and case actors, the turn pipeline, their hosts and the client."""

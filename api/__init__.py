@@ -1,0 +1,1 @@
+"""An event-sourced actor system for assistants that change real records."""

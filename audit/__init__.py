@@ -1,0 +1,1 @@
+"""Replay, verify, explain, export and erase."""

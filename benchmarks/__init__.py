@@ -1,0 +1,1 @@
+"""Programs that measure speed and correctness on outside data."""

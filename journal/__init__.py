@@ -1,0 +1,1 @@
+"""PostgreSQL: conversations, turns, commands, events, cards, the outbox and snapshots."""

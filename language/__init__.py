@@ -1,0 +1,1 @@
+"""Text to proposal, and outcome to prose."""

@@ -1,0 +1,1 @@
+"""Unfinished work: the crash decision, the sweep, outbox dispatch and reconciliation."""
