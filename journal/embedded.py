@@ -13,6 +13,13 @@ from turnledger.journal.embedded_server import ROLE, Server, postgres_bin, spawn
 
 __all__ = ["embedded_postgres", "postgres_bin"]
 
+# The package's own __init__ is not run: it loads the whole API, of which the keeper needs nothing.
+KEEPER = """\
+import importlib.util as u, sys
+sys.modules["turnledger"] = u.module_from_spec(u.find_spec("turnledger"))
+from turnledger.journal.embedded_keeper import keep
+keep(sys.argv[1])"""
+
 
 @contextmanager
 def embedded_postgres(data_dir: Path) -> Iterator[str]:
@@ -36,11 +43,11 @@ def embedded_postgres(data_dir: Path) -> Iterator[str]:
 
 
 def _ensure_keeper(folder: Folder) -> None:
-    if folder.keeper.is_held():
+    if folder.keeper.is_held() and folder.keeper.read():
         return
     with folder.keeper.handed_over() as lock:
         folder.keeper.write("wanted")
-        command = [sys.executable, "-P", "-m", "turnledger.journal.embedded_keeper", str(folder.path)]
+        command = [sys.executable, "-P", "-c", KEEPER, str(folder.path)]
         # The keeper must find this package wherever the caller found it.
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         spawn(command, lock, log=folder.log, env={**os.environ, "PYTHONPATH": search_path})
@@ -50,6 +57,6 @@ def _leave(folder: Folder, server: Server) -> None:
     with folder.gate:
         folder.users.release()
         if not folder.users.is_held():
-            folder.keeper.write("")
             server.stop()
+            folder.keeper.write("")
             folder.keeper.wait_until_free(seconds=10)

@@ -46,6 +46,9 @@ class Lock:
         self.release()
         return False
 
+    def is_deleted(self) -> bool:
+        return os.fstat(self._fd).st_nlink == 0
+
     def wait_until_free(self, *, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while self.is_held():

@@ -9,26 +9,27 @@ from turnledger.journal.embedded_folder import Folder
 from turnledger.journal.embedded_server import Server
 
 
-def keep(folder: Folder) -> None:
+def keep(path: str) -> None:
+    folder = Folder(Path(path))
     server = Server(folder)
-    # The last user to leave in order empties the keeper's file, and stops the server itself.
+    # An empty note dismisses the keeper. The last user to leave in order stops the server itself.
     while folder.keeper.read():
-        time.sleep(0.05)
-        if not folder.gate.try_acquire():
-            continue
-        if not folder.users.is_held():
-            server.stop()
-            # The gate stays shut until this process has gone, so that a newcomer cannot count on it.
-            return
-        try:
-            server.ensure()
-        except (SetupError, OSError) as error:
-            print(f"The server did not restart: {error}".splitlines()[0], file=sys.stderr, flush=True)
-            folder.gate.release()
-            time.sleep(1)
-        else:
-            folder.gate.release()
+        pause = 0.05
+        if folder.gate.try_acquire():
+            try:
+                _tend(folder, server)
+            except (SetupError, OSError) as error:
+                print(f"keeper: {error}".splitlines()[0], file=sys.stderr, flush=True)
+                pause = 1
+            finally:
+                folder.gate.release()
+        time.sleep(pause)
 
 
-if __name__ == "__main__":
-    keep(Folder(Path(sys.argv[1])))
+def _tend(folder: Folder, server: Server) -> None:
+    # Data that was deleted under its users must not come back as an empty database.
+    if not folder.users.is_held() or folder.gate.is_deleted() or not folder.cluster.exists():
+        server.stop()
+        folder.keeper.write("")
+    elif not server.is_healthy():
+        server.restart()

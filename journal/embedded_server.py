@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -18,6 +19,7 @@ from turnledger.journal.embedded_folder import Folder
 
 MAJOR = "18"
 ROLE = "postgres"
+SOCKET = ".s.PGSQL.5432"
 NOBODY = 65534
 START_SECONDS = 300  # Recovery after a crash may have gigabytes of log to replay.
 LOG_BYTES = 10_000_000
@@ -92,11 +94,22 @@ class Server:
 
     def ensure(self) -> Path:
         """Have the server accept connections, and return its socket folder."""
-        if self._folder.server.is_held():
-            socket_dir = self._folder.socket_dir()
-            if socket_dir and (socket_dir / ".s.PGSQL.5432").exists() and self._is_ready():
-                return socket_dir
-            self._end_processes()
+        socket_dir = self._folder.socket_dir()
+        if socket_dir and self._says_ready() and _answers(socket_dir / SOCKET):
+            return socket_dir
+        if not socket_dir and self._says_ready() and self._leader():
+            raise SetupError(
+                f"The server of {self._folder.path} runs, but its socket cannot be seen from here. "
+                "Stop the program or container that started it, or choose another --data-dir."
+            )
+        return self.restart()
+
+    def is_healthy(self) -> bool:
+        socket_dir = self._folder.socket_dir()
+        return bool(socket_dir and (socket_dir / SOCKET).exists() and self._leader())
+
+    def restart(self) -> Path:
+        self._end_processes()
         return self._start()
 
     def stop(self) -> None:
@@ -111,13 +124,13 @@ class Server:
         if not folder.cluster.exists():
             self._create(launcher, owner)
         self._check_version()
-        if stranger := next(iter(self._processes()), None) if self._pid_file.exists() else None:
-            raise SetupError(f"Process {stranger.pid} already serves {folder.cluster}. Stop it first.")
+        if self._pid_file.exists() and (strangers := self._processes()):
+            raise SetupError(f"Process {strangers[0].pid} already serves {folder.cluster}. Stop it first.")
         _give(folder.cluster, owner)
         socket_dir = folder.make_socket_dir()
         # PostgreSQL would trust these files if another process had since been given the same id.
         self._pid_file.unlink(missing_ok=True)
-        (socket_dir / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
+        (socket_dir / f"{SOCKET}.lock").unlink(missing_ok=True)
         settings = {**SETTINGS, "unix_socket_directories": socket_dir}
         options = [f"--{name}={value}" for name, value in settings.items()]
         process, log_start = self._run(launcher, "postgres", "-D", str(folder.cluster), *options)
@@ -175,14 +188,11 @@ class Server:
             return False
         return bool(lines) and lines[-1].strip() == b"ready"
 
-    def _is_ready(self) -> bool:
-        return self._says_ready() and self._leader() is not None
-
     def _leader(self) -> psutil.Process | None:
         """The postmaster or initdb that we started, unless its id has passed to another program."""
         with suppress(ValueError, psutil.Error):
             process = psutil.Process(int(self._folder.server.read()))
-            if process.name() in ("postgres", "initdb") and process.status() != psutil.STATUS_ZOMBIE:
+            if any(argument.startswith(str(self._folder.cluster)) for argument in process.cmdline()):
                 return process
         return None
 
@@ -197,7 +207,8 @@ class Server:
 
     def _end_processes(self) -> None:
         lock = self._folder.server
-        if not lock.is_held():
+        # A killed postmaster's idle children notice within moments and end by themselves.
+        if lock.wait_until_free(seconds=0 if self._leader() else 0.2):
             return
         if leader := self._leader():
             with suppress(psutil.Error):
@@ -218,6 +229,11 @@ class Server:
             log.seek(log_start)
             tail = "\n".join(log.read().decode(errors="replace").strip().splitlines()[-5:])
         return SetupError(f"PostgreSQL could not {action}. {self._folder.log} ends:\n{tail}")
+
+
+def _answers(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as connection:
+        return connection.connect_ex(str(path)) == 0
 
 
 def _launcher() -> tuple[Sequence[str], int]:

@@ -1,0 +1,295 @@
+"""This process's connection to Ray: a quiet embedded instance, or a cluster named by its address.
+
+Settings are applied on entry and undone on exit, so it does not matter who imported Ray first.
+"""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+from ray._raylet import AuthenticationTokenLoader, Config
+from ray.exceptions import AuthenticationError
+from ray.job_config import JobConfig
+
+from turnledger.domain.errors import SetupError, TurnledgerError, Unavailable
+from turnledger.journal.embedded_folder import Lock, short_temp_dir
+
+# Ray starts one worker for each CPU that it is told of. The number limits nothing that asks for no CPU.
+EMBEDDED_CPUS = 2
+OBJECT_STORE_BYTES = 200 * 1024 * 1024
+CONNECT_SECONDS = 4
+TEMP_PREFIX = "tlray"  # Short, because Ray keeps its sockets 68 bytes below it.
+
+SYSTEM_CONFIG = {
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+    # Other programs that fill the memory or the disk are no reason to kill hosts or to warn.
+    "memory_monitor_refresh_ms": 0,
+    "local_fs_capacity_threshold": 1.0,
+}
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[None]:
+    """Have Ray ready: the instance that this process already uses, else `address`, else an embedded one.
+
+    Entry and exit block for a second or two, and may happen on any threads: use `asyncio.to_thread`
+    from async code. No signal handler is installed.
+    """
+    with _CONNECTION.used(address):
+        yield
+
+
+class _Connection:
+    """Ray allows a process one connection, so its sessions have to share a count."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._owned = ExitStack()
+
+    @contextmanager
+    def used(self, address: str | None) -> Iterator[None]:
+        with self._lock:
+            if not ray.is_initialized():
+                self._owned.close()
+                self._owned.enter_context(
+                    _on_own_thread(_embedded() if address is None else _cluster(address.strip()))
+                )
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._owned.close()
+
+
+_CONNECTION = _Connection()
+
+
+@contextmanager
+def _on_own_thread(session: AbstractContextManager[None]) -> Iterator[None]:
+    """Linux kills Ray's processes when the thread that started them ends, so that thread must be ours.
+
+    Off the main thread, Ray also leaves the signal handlers alone, and Ctrl-C cannot cut a start in half.
+    """
+    started: Future[None] = Future()
+    ended: Future[None] = Future()
+    leave = threading.Event()
+
+    def hold() -> None:
+        try:
+            with session:
+                started.set_result(None)
+                leave.wait()
+        except BaseException as error:
+            (ended if started.done() else started).set_exception(error)
+        if not ended.done():
+            ended.set_result(None)
+
+    def end() -> None:
+        leave.set()
+        ended.result()
+
+    threading.Thread(target=hold, name="turnledger-ray", daemon=True).start()
+    atexit.register(end)
+    try:
+        started.result()
+        yield
+    finally:
+        end()
+        atexit.unregister(end)
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    environment = {
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_REDIS_ADDRESS": None,
+        "RAY_GCS_SERVER_PORT": None,
+    }
+    with ExitStack() as stack:
+        try:
+            temp_dir = stack.enter_context(_temp_dir())
+            stack.enter_context(_settings(environment, loopback=True))
+            stack.callback(_shut_down_embedded, temp_dir)
+            with (
+                # The dashboard process asks cloud metadata addresses where it runs, even when switched off.
+                _replaced(Node, "start_api_server", _returning(None)),
+                _replaced(Node, "start_monitor", _returning(None)),
+                # So does the search for accelerators, on a machine that seems to have one.
+                _replaced(ResourceAndLabelSpec, "_get_current_node_accelerator", _returning((None, 0))),
+            ):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    num_cpus=EMBEDDED_CPUS,
+                    object_store_memory=OBJECT_STORE_BYTES,
+                    logging_level=logging.ERROR,
+                    # Hosts import the application from wherever this process did.
+                    job_config=JobConfig(_py_driver_sys_path=[os.path.abspath(entry) for entry in sys.path]),
+                    _temp_dir=str(temp_dir),
+                    _system_config=dict(SYSTEM_CONFIG),
+                )
+        except Exception as error:
+            raise SetupError(f"The embedded Ray did not start: {error}") from error
+        yield
+
+
+def _shut_down_embedded(temp_dir: Path) -> None:
+    """Ray neither waits for its workers nor ends what a failed start has left."""
+    processes = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(temp_dir) in argument for argument in child.cmdline()):
+                processes += [child, *child.children(recursive=True)]
+    try:
+        ray.shutdown(wait_for_processes=True)
+    finally:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        for process in processes:
+            _wait_until_ended(process)
+
+
+def _wait_until_ended(process: psutil.Process) -> None:
+    # A zombie has ended. In a container without an init process, nobody ever collects it.
+    for _ in range(500):
+        try:
+            if process.status() != psutil.STATUS_ZOMBIE:
+                process.wait(0.01)
+            return
+        except psutil.TimeoutExpired:
+            continue
+        except psutil.Error:
+            return
+
+
+@contextmanager
+def _temp_dir() -> Iterator[Path]:
+    """A private folder for Ray's sockets and logs. Those that killed processes left are removed too."""
+    parent = short_temp_dir(room=len(TEMP_PREFIX) + 9 + 68)
+    for note in parent.glob(f"{TEMP_PREFIX}*/turnledger.lock"):
+        with suppress(OSError):
+            if note.parent.lstat().st_uid == os.geteuid():
+                with closing(Lock(note)) as lock:
+                    if lock.read() and not lock.is_held():
+                        shutil.rmtree(note.parent)
+    path = Path(tempfile.mkdtemp(prefix=TEMP_PREFIX, dir=parent))
+    with closing(Lock(path / "turnledger.lock")) as lock, lock:
+        lock.write("in use")
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    loopback = address != "auto" and _probe(address) in ("127.0.0.1", "::1")
+    # One attempt: Ray's twenty take minutes when the port belongs to something else.
+    with _settings({"RAY_gcs_server_port_wait_time_s": "1"}, loopback=loopback), ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        try:
+            ray.init(address=address, logging_level=logging.ERROR)
+        except Exception as error:
+            raise _connection_error(address, error) from error
+        yield
+
+
+def _probe(address: str) -> str:
+    """Return the IP address that answers. Ray itself would keep trying for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port or (10001 if parts.scheme == "ray" else None)
+        if not host or not port or parts.scheme not in ("", "ray"):
+            raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
+        with socket.create_connection((host, port), timeout=CONNECT_SECONDS) as connection:
+            return str(connection.getpeername()[0])
+    except ValueError as error:
+        raise SetupError(f"{address!r} is not a Ray address: {error}.") from error
+    except OSError as error:
+        raise _connection_error(address, error) from error
+
+
+def _connection_error(address: str, error: Exception) -> TurnledgerError:
+    if isinstance(error, AuthenticationError):
+        return SetupError(
+            f"The Ray cluster at {address} needs its token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH, "
+            "or RAY_AUTH_MODE=disabled if the cluster runs without one."
+        )
+    if isinstance(error, OSError):
+        return Unavailable(
+            f"No Ray cluster answers at {address} ({error.__cause__ or error}). "
+            "Check --ray-address, or leave it out to use the embedded Ray."
+        )
+    return SetupError(f"Cannot join the Ray cluster at {address}: {error}")
+
+
+@contextmanager
+def _settings(environment: Mapping[str, str | None], *, loopback: bool) -> Iterator[None]:
+    """Ray's child processes read the environment. This process read it on import, and has to be told."""
+    environment = {
+        # Under `uv run`, Ray would upload the working folder and build a second environment.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        **environment,
+    }
+    before = {name: os.environ.get(name) for name in environment}
+    with (
+        _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        # Otherwise Ray turns a loopback address into the machine's network address.
+        _replaced(ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER and not loopback),
+        # Ray's handler answers SIGTERM with a stack dump, in place of the application's own handler.
+        _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        try:
+            _apply(environment)
+            yield
+        finally:
+            _apply(before)
+
+
+def _apply(environment: Mapping[str, str | None]) -> None:
+    for name, value in environment.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = vars(owner)[name]
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _returning(result: object) -> Callable[..., object]:
+    return lambda *_, **__: result
