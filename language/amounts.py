@@ -17,6 +17,8 @@ from turnledger.language.value_words import CARDINALS, tidy, with_digits
 # Decimal arithmetic rounds beyond 28 digits.
 MAX_DIGITS = 24
 
+# Other pounds share these, but away from home they are always written with their country.
+_USUAL = {"£": "GBP", "sterlina": "GBP", "sterline": "GBP"}
 _AMOUNT = r"(?P<sign>[-+]?)(?P<before>\D*?) ?(?P<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?) ?(?P<after>\D*)"
 
 
@@ -39,6 +41,9 @@ def read_money(text: str, *, locale: str | None, currency: str | None = None) ->
     found = re.fullmatch(_AMOUNT, _in_digits(text))
     if not found:
         raise Unclear("unreadable")
+    # The point in "kr.50" may end the abbreviation or start the decimals.
+    if re.search(r"[^\W\d]\.\d", found[0]):
+        raise Unclear("ambiguous")
     amounts = _readings(found["sign"] + found["number"], locale)
     labels = [label for side in ("before", "after") if (label := found[side].strip(" ."))]
     codes = _currencies(labels, locale, currency and currency.upper())
@@ -92,11 +97,16 @@ def _currencies(labels: list[str], locale: str | None, given: str | None) -> lis
     if given in codes:
         return [given]
     known = known_locale(locale)
-    return sorted(codes & _in_use(known and known.territory) or codes)
+    usual = {_USUAL[label] for label in labels if label in _USUAL}
+    return sorted(codes & _in_use(known.territory if known else None) or codes & usual or codes)
 
 
 def _named(label: str, locale: str | None) -> set[str]:
-    return {code for language in languages(locale) for code in _labels(language).get(label, ())}
+    codes = {code for language in languages(locale) for code in _labels(language).get(label, ())}
+    if known := known_locale(locale):
+        symbols = known.currency_symbols
+        codes |= {code for code in _in_use(known.territory) if tidy(symbols.get(code, code)) == label}
+    return codes
 
 
 def _in_use(territory: str | None) -> set[str]:
@@ -113,7 +123,10 @@ def _labels(language: str) -> dict[str, set[str]]:
         home = get_global("likely_subtags").get(f"und_{territory}", "en").partition("_")[0]
         at_home = known_locale(f"{home}_{territory}") or names
         for code in _in_use(territory):
-            symbols = [each.currency_symbols.get(code, code) for each in (names, at_home)]
+            symbols = [names.currency_symbols.get(code, code)]
+            # Plain letters mean a currency only at home: elsewhere "50p" is no pula, and "C$" no córdoba.
+            if not re.fullmatch(r"[A-Za-z][A-Za-z.$/]*", sign := at_home.currency_symbols.get(code, code)):
+                symbols.append(sign)
             spelt = [get_currency_name(code, count, names) for count in (None, 1, 2)]
             # English ends a name with its unit, "US dollars", and Italian starts with it.
             units = [name.split()[-1 if language == "en" else 0] for name in spelt if language in CARDINALS]

@@ -22,7 +22,7 @@ _REWRITES = (
     (r"\b(?:half(?: an hour)?|mezz[ao])\b", "30 min"),
     (r"\b(?:minutes?|mins|minut[oi])\b", "min"),
     (r"(?<=\d) (?:oh|o|0) (?=\d\b)", ":0"),
-    (r"\b(?:o'? ?clock|sharp|in punto|at|in|the|alle|le|ore|a(?= 12)|di|del|della)\b", " "),
+    (r"\b(?:o'? ?clock|sharp|in punto|at|in the|the|alle|le|ore|a(?= 12)|di|del|della)\b", " "),
     (r"\b(?:al)?l'|[@,]", " "),
 )
 _CLOCK = r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?::(?P<second>\d\d))?| ?h)?"

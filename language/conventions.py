@@ -5,11 +5,13 @@ from functools import lru_cache
 
 from babel import Locale, UnknownLocaleError, localedata
 
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?(?:[-_.@].*)?")
+
 
 @lru_cache(maxsize=256)
 def known_locale(locale: str | None) -> Locale | None:
     """An unknown region leaves only its language, and an unknown language settles nothing."""
-    tag = re.match(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?\b", (locale or "").lower())
+    tag = _TAG.fullmatch((locale or "").strip().lower())
     if not tag or not localedata.exists(tag[1]):
         return None
     try:

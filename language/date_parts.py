@@ -5,7 +5,7 @@ Models and the phrase reader both report parts, so both are asked about the same
 
 import re
 from calendar import monthrange
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, get_args
@@ -14,7 +14,7 @@ from pydantic import Field
 
 from turnledger.domain.values import Value
 from turnledger.language.conventions import date_orders, writes_24_hours
-from turnledger.language.unclear import Unclear, only
+from turnledger.language.unclear import T, Unclear, only
 from turnledger.language.value_words import tidy
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
@@ -41,31 +41,33 @@ _HOURS: dict[DayPart | None, Iterable[int]] = {
 class DateParts(Value):
     """Only what the user said about a date. Compute nothing, and leave the rest null."""
 
-    numeric: str | None = Field(None, description="A date in digits alone, copied as written: 03/04.")
-    day: int | None = Field(None, description="Day of the month.")
-    month: int | None = Field(None, description="1 to 12, when the month was named.")
-    year: int | None = Field(None, description="With as many digits as were said.")
+    numeric: str | None = Field(default=None, description="A date in digits alone, copied as written: 03/04.")
+    day: int | None = Field(default=None, description="Day of the month.")
+    month: int | None = Field(default=None, description="1 to 12, when the month was named.")
+    year: int | None = Field(default=None, description="With as many digits as were said.")
     weekday: Weekday | None = None
     which: Literal["this", "next", "last"] | None = Field(
-        None, description="Said of the period if there is one, otherwise of the weekday or date."
+        default=None, description="Said of the period if there is one, otherwise of the weekday or date."
     )
     period: Literal["week", "month", "year"] | None = Field(
-        None, description="The word after this, next or last, as in 'Friday next week'."
+        default=None, description="The word after this, next or last, as in 'Friday next week'."
     )
-    offset_days: int | None = Field(None, description="Today 0, tomorrow 1, 'three days ago' -3.")
-    offset_weeks: int | None = Field(None, description="A counted number: 'in two weeks' 2.")
-    offset_months: int | None = Field(None, description="A counted number: 'a month ago' -1.")
-    offset_years: int | None = Field(None, description="A counted number: 'in a year' 1.")
+    offset_days: int | None = Field(default=None, description="Today 0, tomorrow 1, 'three days ago' -3.")
+    offset_weeks: int | None = Field(default=None, description="A counted number: 'in two weeks' 2.")
+    offset_months: int | None = Field(default=None, description="A counted number: 'a month ago' -1.")
+    offset_years: int | None = Field(default=None, description="A counted number: 'in a year' 1.")
 
 
 class TimeParts(Value):
     """Only what the user said about a clock time. Compute nothing, and leave the rest null."""
 
-    hour: int | None = Field(None, description="As said: 7 for '7 pm'. Noon is 12 pm, midnight 12 am.")
-    minute: int | None = Field(None, description="Negative before the hour: -15 for 'a quarter to'.")
+    hour: int | None = Field(
+        default=None, description="As said: 7 for '7 pm'. Noon is 12 pm, midnight 12 am."
+    )
+    minute: int | None = Field(default=None, description="Negative before the hour: -15 for 'a quarter to'.")
     second: int | None = None
-    meridiem: DayPart | None = Field(None, description="Am, pm or the part of the day, if said.")
-    leading_zero: bool | None = Field(None, description="True if the hour was written as in 07:30.")
+    meridiem: DayPart | None = Field(default=None, description="Am, pm or the part of the day, if said.")
+    leading_zero: bool | None = Field(default=None, description="True if the hour was written as in 07:30.")
 
 
 def date_from(parts: DateParts, *, now: datetime, locale: str | None, earlier: date | None = None) -> date:
@@ -92,14 +94,22 @@ def datetime_from(
     """The moment in the zone of `now`. A correction may leave out the whole day or the whole time."""
     before = earlier and earlier.astimezone(now.tzinfo)
     if before and day == DateParts() and clock != TimeParts():
-        on = before.date()
+        days, day_settled = [before.date()], True
     else:
-        on = date_from(day, now=now, locale=locale, earlier=before and before.date())
-    times = [before.time()] if before and clock == TimeParts() else _times(clock, locale)
-    walls = [datetime.combine(on, at) for at in times]
-    if len(walls) == 1 and walls[0].hour < 12 and on < date.max and _follows_the_evening(clock):
-        walls.append(walls[0] + timedelta(days=1))
-    return in_zone(walls, now)
+        days, day_settled = _choices(
+            lambda: date_from(day, now=now, locale=locale, earlier=before and before.date())
+        )
+    if before and clock == TimeParts():
+        times, time_settled = [before.time()], True
+    else:
+        times, time_settled = _choices(lambda: time_from(clock, locale=locale))
+    walls = [datetime.combine(on, at) for on in days for at in times]
+    if _follows_the_evening(clock):
+        walls += [wall + timedelta(days=1) for wall in walls if wall.hour < 12 and wall.date() < date.max]
+    moment = in_zone(walls, now)
+    if not (day_settled and time_settled):
+        raise Unclear("ambiguous", [moment])
+    return moment
 
 
 def in_zone(walls: Iterable[datetime], now: datetime) -> datetime:
@@ -120,9 +130,22 @@ def in_zone(walls: Iterable[datetime], now: datetime) -> datetime:
 
 def shifted(start: date, parts: DateParts) -> date:
     """`start` moved by the offsets. A month too short for the day ends it, as people count."""
-    first = _month_start(start, 12 * (parts.offset_years or 0) + (parts.offset_months or 0))
-    moved = first.replace(day=min(start.day, monthrange(first.year, first.month)[1]))
-    return moved + timedelta(weeks=parts.offset_weeks or 0, days=parts.offset_days or 0)
+    try:
+        first = _month_start(start, 12 * (parts.offset_years or 0) + (parts.offset_months or 0))
+        moved = first.replace(day=min(start.day, monthrange(first.year, first.month)[1]))
+        return moved + timedelta(weeks=parts.offset_weeks or 0, days=parts.offset_days or 0)
+    except (OverflowError, ValueError):
+        raise Unclear("nonexistent") from None
+
+
+def _choices(read: Callable[[], T]) -> tuple[list[T], bool]:
+    """The value or its candidates, and whether it is settled, so that a question offers whole moments."""
+    try:
+        return [read()], True
+    except Unclear as unclear:
+        if not unclear.candidates:
+            raise
+        return list(unclear.candidates), False
 
 
 def _follows_the_evening(clock: TimeParts) -> bool:
@@ -158,7 +181,11 @@ def _dates(parts: DateParts, today: date, locale: str | None, earlier: date | No
             raise Unclear("ambiguous")
         parts = parts.but(which=None, period=None, **{f"offset_{parts.period}s": _STEP[parts.which]})
     if parts.numeric is not None:
-        return _on_weekday(_numeric(parts, today, locale, earlier), parts)
+        readings = _numeric(parts, today, locale, earlier)
+        named = [
+            each for each in readings if parts.day in (None, each.day) and parts.month in (None, each.month)
+        ]
+        return _on_weekday(named, parts)
     if (parts.day, parts.month, parts.year) != (None, None, None):
         return _on_weekday(_on_calendar(parts, today, earlier), parts)
     if _offsets(parts) == {"weeks"} and parts.weekday:
@@ -270,8 +297,6 @@ def _nearest(recurring: list[date], parts: DateParts, today: date) -> list[date]
     """A date with no year is its next occurrence, unless the words or a recent one suggest otherwise."""
     past = [each for each in recurring if each < today][-1:]
     coming = [each for each in recurring if each >= today][:1]
-    if parts.weekday:
-        return past + coming
     if parts.which == "last":
         return past
     if parts.which == "next":

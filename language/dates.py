@@ -5,7 +5,6 @@ the words leave open. Its English rendering must match one form whole, and `date
 """
 
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -41,6 +40,8 @@ _REWRITES = {
         (r"\bday after tomorrow\b", "in 2 days"),
         (r"\bday before yesterday\b", "2 days ago"),
         (r"\b(\d+) day of\b", r"\1 of"),
+        # dateparser would read any other article as the 1st.
+        (r"\ban?\b", "some"),
         (r"\bthis coming\b", "this"),
         (r"^(?:on )?(?:the )?", ""),
     ),
@@ -50,6 +51,7 @@ _REWRITES = {
         (r"\bdopo ?domani\b", "tra 2 giorni"),
         (r"\b(?:ieri +altro|altroieri|avantieri)\b", "2 giorni fa"),
         (r"\b1'", "1 "),
+        (r"^fra\b", "tra"),
         (r"\b(prossim[oa]|scors[oa]) (settimana|mese|anno)\b", r"\2 \1"),
         (rf"^ *(?:prossim[oa] {_GIORNO}|{_GIORNO} prossim[oa])$", r"next \1\2"),
         (rf"^ *(?:scors[oa] {_GIORNO}|{_GIORNO} scors[oa])$", r"last \1\2"),
@@ -57,6 +59,8 @@ _REWRITES = {
         # Before the day, "mar" is martedì rather than marzo.
         (r"^mar\b", "martedì"),
     ),
+    "es": ((r"^mar\b", "martes"),),
+    "fr": ((r"^mar\b", "mardi"),),
 }
 _PARTS_OF_TODAY = (
     (r"\btonight\b", "today night"),
@@ -65,7 +69,11 @@ _PARTS_OF_TODAY = (
     (r"\bdomattina\b", "domani mattina"),
 )
 # dateparser drops these, and with them the sense: "after 3 May" is not 3 May.
-_DROPPED = r"\b(?:about|circa|after|before|from|till)\b|(?<!\w)-\d+ [a-z]|\d ?[-/.,] ?\d\d? [a-z]"
+_DROPPED = (
+    r"\b(?:about|circa|cerca|after|before|from|till|at|alle|ore|and|e)\b|@"
+    r"|(?<!\w)-\d+ [a-z]|\d ?[-/.,] ?\d\d? [a-z]"
+)
+_BETWEEN_COUNTS = r"(?<=[a-z]) (?:and|e)(?= \d+ (?:month|week|day|min|mes[ei]|settiman|giorn))"
 
 _WEEKDAY = f"(?P<weekday>{'|'.join(WEEKDAYS)})"
 _MONTH = f"(?P<month>{'|'.join(_MONTHS)})"
@@ -90,8 +98,8 @@ def read_date(text: str, *, now: datetime, locale: str | None) -> date:
         span, start = counted
         try:
             return shifted(read_date(start, now=now, locale=locale), span)
-        except (OverflowError, ValueError):
-            raise Unclear("nonexistent") from None
+        except Unclear as unclear:
+            raise Unclear(unclear.reason, [shifted(each, span) for each in unclear.candidates]) from None
     parts = _date_parts(text, locale)
     if parts is None:
         raise Unclear("unreadable")
@@ -132,8 +140,8 @@ def _splits(text: str, locale: str | None) -> set[tuple[DateParts, TimeParts]]:
     for cut in range(1, len(words)):
         head, tail = " ".join(words[:cut]).rstrip(","), " ".join(words[cut:])
         for day, clock in ((head, tail), (tail, head)):
-            # A bare number beside a date may be its day or year, and one after "at" is never a day.
-            if clock.isdigit() or re.search(r"\b(?:at|alle|ore)\b|@", day):
+            # A bare number beside a date may be its day or year.
+            if clock.isdigit():
                 continue
             if (at := clock_parts(clock)) and (on := _date_parts(day, locale)):
                 found.add((on, at))
@@ -177,6 +185,9 @@ def _date_parts(text: str, locale: str | None) -> DateParts | None:
 
 def _from_groups(said: dict[str, Any], text: str) -> DateParts | None:
     parts = {name: said.get(name) for name in ("day", "year", "weekday", "which")}
+    # dateparser drops words such as "um", after which the number is an hour and no year.
+    if len(said.get("year") or "") == 2 and not re.search(r"\d\w*\W+(?:of )?[^\W\d]+\W+\d\d$", text):
+        return None
     if said.get("month"):
         parts["month"] = _MONTHS.index(said["month"]) + 1
     counts = re.findall(r"(\d+) (\w+)", said.get("ahead") or said.get("back") or "")
@@ -203,10 +214,19 @@ def _renderings(text: str, locale: str | None) -> list[str]:
         words = with_digits(text, CARDINALS.get(language, {}) | ORDINALS.get(language, {}))
         for pattern, replacement in _REWRITES.get(language, ()):
             words = re.sub(pattern, replacement, words)
-        if re.search(_DROPPED, words):
+        if re.search(_DROPPED, re.sub(_BETWEEN_COUNTS, "", words)):
             continue
-        # dateparser knows fewer languages than Babel does.
-        with suppress(ValueError):
-            english = default_loader.get_locale(language).translate(words, settings=settings)
+        try:
+            vocabulary = default_loader.get_locale(language)
+        except ValueError:
+            # dateparser knows fewer languages than Babel does.
+            continue
+        # Foreign words pass through untranslated, which would read "due March" as Italian for 2 March.
+        own = re.sub(r"^(?:this|next|last) ", "", words)
+        if language != "en" and not vocabulary.is_applicable(own, settings=settings):
+            continue
+        english = vocabulary.translate(words, settings=settings)
+        # A word for "after" is dropped unless a count of days or the like follows it.
+        if "in " in english or not set(words.split()) & set(vocabulary.info.get("in", ())):
             found.append(" ".join(re.sub(r"[-/.,]", " ", english).split()))
     return found

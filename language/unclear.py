@@ -1,7 +1,7 @@
 """What a reader of values raises instead of guessing."""
 
 from collections.abc import Hashable, Iterable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 Reason = Literal["unreadable", "ambiguous", "nonexistent"]
 T = TypeVar("T", bound=Hashable)
@@ -12,7 +12,7 @@ class Unclear(Exception):
 
     def __init__(self, reason: Reason, candidates: Iterable[object] = ()) -> None:
         self.reason: Reason = reason
-        self.candidates = tuple(candidates)
+        self.candidates: tuple[Any, ...] = tuple(candidates)
         super().__init__(reason, self.candidates)
 
     def __str__(self) -> str:

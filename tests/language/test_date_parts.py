@@ -82,4 +82,4 @@ def test_any_valid_answer_of_a_model_gives_a_moment_or_a_question(day, clock, ea
     try:
         assert datetime_from(day, clock, now=NOW, locale="it", earlier=earlier).tzinfo is ROME
     except Unclear as error:
-        assert all(isinstance(each, date | time) for each in error.candidates)
+        assert all(isinstance(each, datetime) for each in error.candidates)

@@ -38,7 +38,8 @@ def unclear(read, text, **options):
         ("5 January", "en", "2027-01-05"),
         ("29 February", "en", "2028-02-29"),
         ("the 20th", "en", "2026-02-20"),
-        ("Monday the 9th", "en", "2026-02-09"),
+        ("Monday 9 February", "en", "2026-02-09"),
+        ("in 1 month and 2 days", "en", "2026-03-13"),
         ("the 3rd of next month", "en", "2026-03-03"),
         ("12 March next year", "en", "2027-03-12"),
         ("today", None, "2026-02-11"),
@@ -83,6 +84,8 @@ def test_words_that_settle_a_date_are_read(text, locale, expected):
         ("the 3rd", "en", ["2026-02-03", "2026-03-03"]),
         ("1 May 45", "en", ["1945-05-01", "2045-05-01"]),
         ("Monday 12 March 2026", "en", ["2026-03-12"]),
+        ("Thursday 13 March", "en", ["2026-03-13"]),
+        ("2 days after next friday", "en", ["2026-02-15", "2026-02-22"]),
         ("next week", "en", []),
         ("il mese prossimo", "it", []),
     ],
@@ -103,11 +106,25 @@ def test_a_date_off_the_calendar_is_nonexistent(text):
         *("", "soon", "March", "March 2026", "2026", "03/2026", "after 3 May", "before friday"),
         *("not tomorrow", "May 12-15", "12-15 May", "3 and 4 May", "-3 days", "in 1.5 days", "3 weeks"),
         *("second friday", "due March", "tomorrow at 5", "May 12 and 15", "today" + " " * 200),
-        *("12 May at 15", "friday at 13", "at 15", "1 in 2 months", "friday and tomorrow", "friday and 13"),
+        *("12 May at 15", "friday at 13", "at 15", "friday and tomorrow", "friday and 13"),
     ],
 )
 def test_words_that_are_not_one_whole_date_are_never_guessed(text):
     assert unclear(read_date, text, now=NOW, locale="en").reason == "unreadable"
+
+
+@pytest.mark.parametrize(
+    ("text", "locale"),
+    [
+        ("due March", None),
+        ("a May", "en"),
+        ("après 3 mai", "fr"),
+        ("12 März um 15", "de"),
+        ("dopo il 3", "it"),
+    ],
+)
+def test_no_word_is_dropped_or_taken_from_another_language(text, locale):
+    assert unclear(read_date, text, now=NOW, locale=locale).reason == "unreadable"
 
 
 @pytest.mark.parametrize(
@@ -193,6 +210,11 @@ def test_a_moment_needs_a_settled_day_and_time(text):
     assert unclear(read_datetime, text, now=NOW, locale="en").reason in ("ambiguous", "unreadable")
 
 
+def test_a_question_about_a_moment_offers_whole_moments():
+    candidates = unclear(read_datetime, "03/04 at 5 pm", now=NOW, locale=None).candidates
+    assert candidates == (datetime(2026, 3, 4, 17, tzinfo=ROME), datetime(2026, 4, 3, 17, tzinfo=ROME))
+
+
 def test_hours_from_now_are_elapsed_time_across_a_clock_change():
     now = datetime(2026, 3, 29, 1, 30, tzinfo=ROME)
     assert read_datetime("in 1 hour", now=now, locale="en").isoformat() == "2026-03-29T03:30:00+02:00"
@@ -211,4 +233,4 @@ def test_any_text_gives_a_value_or_a_question(text, locale):
         try:
             assert isinstance(read(text, now=NOW, locale=locale), kind)
         except Unclear as error:
-            assert all(isinstance(each, date | time) for each in error.candidates)
+            assert all(isinstance(each, kind) for each in error.candidates)
