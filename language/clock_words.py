@@ -15,26 +15,28 @@ _DAY_PARTS: dict[DayPart, str] = {
 }
 _AGREEING = ("am morning", "pm afternoon", "pm evening", "pm night")
 _REWRITES = (
-    (r"\b(?:12 )?(?:noon|mid[- ]?day|mezzogiorno)\b", "12 pm"),
-    (r"\b(?:12 )?(?:mid[- ]?night|mezzanotte)\b", "12 am"),
+    (r" ?\bo'? ?clock\b", ""),
+    # The "h" keeps this 12 from being read as the minutes of a number beside it.
+    (r"\b(?:12(?::00)? )?(?:noon|mid[- ]?day|mezzogiorno)\b", "12h pm"),
+    (r"\b(?:12(?::00)? )?(?:mid[- ]?night|mezzanotte)\b", "12h am"),
     (r"\b(?:3 quarters|3 quarti)\b", "45 min"),
     (r"\b(?:(?:a |1 )?quarter|1 quarto)\b", "15 min"),
     (r"\b(?:half(?: an hour)?|mezz[ao])\b", "30 min"),
     (r"\b(?:minutes?|mins|minut[oi])\b", "min"),
     (r"(?<=\d) (?:oh|o|0) (?=\d\b)", ":0"),
-    (r"\b(?:o'? ?clock|sharp|in punto|at|in the|the|alle|le|ore|a(?= 12)|di|del|della)\b", " "),
+    (r"\b(?:sharp|in punto|at|in the|the|alle|le|ore|a(?= 12)|di|del|della)\b", " "),
     (r"\b(?:al)?l'|[@,]", " "),
 )
 _CLOCK = r"(?P<hour>\d\d?)(?:[:.h](?P<minute>\d\d)(?::(?P<second>\d\d))?| ?h)?"
 _FORMS = (
     _CLOCK,
     r"(?P<hour>\d\d?) (?P<minute>\d\d)",
-    r"(?P<hour>\d\d?) e (?P<minute>\d\d?)(?: min)?",
-    r"(?P<minute>\d\d?)(?: min)? (?:past|after) (?P<hour>\d\d?)",
-    r"(?P<hour>\d\d?) meno (?P<before>\d\d?)(?: min)?",
-    r"(?P<before>\d\d?) min (?:to|before) (?P<hour>\d\d?)",
+    r"(?P<hour>\d\d?)h? e (?P<minute>\d\d?)(?: min)?",
+    r"(?P<minute>\d\d?)(?: min)? (?:past|after) (?P<hour>\d\d?)h?",
+    r"(?P<hour>\d\d?)h? meno (?P<before>\d\d?)(?: min)?",
+    r"(?P<before>\d\d?) min (?:to|before) (?P<hour>\d\d?)h?",
     # "10 to 11" is left out: it is just as much a span of hours.
-    r"(?P<before>20|25) to (?P<hour>\d|1[0-2])",
+    r"(?P<before>20|25) to (?P<hour>\d|1[0-2])h?",
 )
 # With no am or pm, "2030" could be a year.
 _RUN_TOGETHER = r"(?P<hour>\d\d?)(?P<minute>\d\d)"

@@ -144,6 +144,8 @@ def test_no_word_is_dropped_or_taken_from_another_language(text, locale):
         ("alle sette e mezza di sera", "it", "19:30"),
         ("le nove meno un quarto del mattino", "it", "08:45"),
         ("all'una di notte", "it", "01:00"),
+        ("twelve o'clock noon", "en", "12:00"),
+        ("mezzogiorno e mezza", "it", "12:30"),
         ("a mezzogiorno", "it", "12:00"),
     ],
 )
@@ -165,6 +167,8 @@ def test_words_that_settle_a_time_are_read(text, locale, expected):
         ("after 5 pm", "en", "unreadable"),
         ("in 15", "en", "unreadable"),
         ("in 15 h", "en", "unreadable"),
+        ("3 midnight", "en", "unreadable"),
+        ("noon 12", "en", "unreadable"),
         ("evening", "en", "unreadable"),
     ],
 )
