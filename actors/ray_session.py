@@ -7,37 +7,39 @@ import atexit
 import logging
 import os
 import secrets
-import shutil
 import socket
+import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
-import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._private.node import Node
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 from ray.job_config import JobConfig
 
+from turnledger.actors.ray_keeper import kept_group
 from turnledger.domain.errors import SetupError, TurnledgerError, Unavailable
-from turnledger.journal.embedded_folder import Lock, short_temp_dir
 
 # Ray starts one worker for each CPU that it is told of. The number limits nothing that asks for no CPU.
 EMBEDDED_CPUS = 2
 OBJECT_STORE_BYTES = 200 * 1024 * 1024
 CONNECT_SECONDS = 4
-TEMP_PREFIX = "tlray"  # Short, because Ray keeps its sockets 68 bytes below it.
+HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+HTTP2_SETTINGS = b"\x04"
 
 SYSTEM_CONFIG = {
     "enable_metrics_collection": False,
+    # Workers stay in the process group that the keeper ends.
+    "process_group_cleanup_enabled": False,
     "task_events_report_interval_ms": 0,
     # Other programs that fill the memory or the disk are no reason to kill hosts or to warn.
     "memory_monitor_refresh_ms": 0,
@@ -131,10 +133,13 @@ def _embedded() -> Iterator[None]:
     }
     with ExitStack() as stack:
         try:
-            temp_dir = stack.enter_context(_temp_dir())
+            group, temp_dir = stack.enter_context(kept_group())
             stack.enter_context(_settings(environment, loopback=True))
-            stack.callback(_shut_down_embedded, temp_dir)
+            stack.callback(ray.shutdown, wait_for_processes=True)
             with (
+                _replaced(services, "ConsolePopen", partial(_spawn, group)),
+                # On macOS, Ray's own reaper would take this process out of the terminal's reach.
+                _replaced(Node, "start_reaper_process", _returning(None)),
                 # The dashboard process asks cloud metadata addresses where it runs, even when switched off.
                 _replaced(Node, "start_api_server", _returning(None)),
                 _replaced(Node, "start_monitor", _returning(None)),
@@ -157,62 +162,19 @@ def _embedded() -> Iterator[None]:
         yield
 
 
-def _shut_down_embedded(temp_dir: Path) -> None:
-    """Ray neither waits for its workers nor ends what a failed start has left."""
-    processes = []
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if any(str(temp_dir) in argument for argument in child.cmdline()):
-                processes += [child, *child.children(recursive=True)]
-    try:
-        ray.shutdown(wait_for_processes=True)
-    finally:
-        for process in processes:
-            with suppress(psutil.Error):
-                process.kill()
-        for process in processes:
-            _wait_until_ended(process)
-
-
-def _wait_until_ended(process: psutil.Process) -> None:
-    # A zombie has ended. In a container without an init process, nobody ever collects it.
-    for _ in range(500):
-        try:
-            if process.status() != psutil.STATUS_ZOMBIE:
-                process.wait(0.01)
-            return
-        except psutil.TimeoutExpired:
-            continue
-        except psutil.Error:
-            return
-
-
-@contextmanager
-def _temp_dir() -> Iterator[Path]:
-    """A private folder for Ray's sockets and logs. Those that killed processes left are removed too."""
-    parent = short_temp_dir(room=len(TEMP_PREFIX) + 9 + 68)
-    for note in parent.glob(f"{TEMP_PREFIX}*/turnledger.lock"):
-        with suppress(OSError):
-            if note.parent.lstat().st_uid == os.geteuid():
-                with closing(Lock(note)) as lock:
-                    if lock.read() and not lock.is_held():
-                        shutil.rmtree(note.parent)
-    path = Path(tempfile.mkdtemp(prefix=TEMP_PREFIX, dir=parent))
-    with closing(Lock(path / "turnledger.lock")) as lock, lock:
-        lock.write("in use")
-        try:
-            yield path
-        finally:
-            shutil.rmtree(path, ignore_errors=True)
+def _spawn(group: int, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    options["stdin"] = options.get("stdin") or subprocess.DEVNULL
+    return subprocess.Popen(command, process_group=group, **options)
 
 
 @contextmanager
 def _cluster(address: str) -> Iterator[None]:
-    loopback = address != "auto" and _probe(address) in ("127.0.0.1", "::1")
-    # One attempt: Ray's twenty take minutes when the port belongs to something else.
-    with _settings({"RAY_gcs_server_port_wait_time_s": "1"}, loopback=loopback), ExitStack() as stack:
-        stack.callback(ray.shutdown)
+    with ExitStack() as stack:
         try:
+            if address == "auto":
+                address = services.get_ray_address_from_environment(address, None)
+            stack.enter_context(_settings({}, loopback=_probe(address) in ("127.0.0.1", "::1")))
+            stack.callback(ray.shutdown)
             ray.init(address=address, logging_level=logging.ERROR)
         except Exception as error:
             raise _connection_error(address, error) from error
@@ -220,18 +182,17 @@ def _cluster(address: str) -> Iterator[None]:
 
 
 def _probe(address: str) -> str:
-    """Return the IP address that answers. Ray itself would keep trying for minutes."""
-    try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
-        host, port = parts.hostname, parts.port or (10001 if parts.scheme == "ray" else None)
-        if not host or not port or parts.scheme not in ("", "ray"):
-            raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
-        with socket.create_connection((host, port), timeout=CONNECT_SECONDS) as connection:
-            return str(connection.getpeername()[0])
-    except ValueError as error:
-        raise SetupError(f"{address!r} is not a Ray address: {error}.") from error
-    except OSError as error:
-        raise _connection_error(address, error) from error
+    """Return the IP address at which a gRPC server answers. Ray itself would keep trying for minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    host, port = parts.hostname, parts.port or (10001 if parts.scheme == "ray" else None)
+    if not host or not port or parts.scheme not in ("", "ray"):
+        raise ValueError("write the address as HOST:PORT, ray://HOST:PORT or auto")
+    with socket.create_connection((host, port), timeout=CONNECT_SECONDS) as connection:
+        if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+            connection.sendall(HTTP2_PREFACE)
+            if connection.recv(9)[3:4] != HTTP2_SETTINGS:
+                raise ConnectionError("another kind of server uses that port")
+        return str(connection.getpeername()[0])
 
 
 def _connection_error(address: str, error: Exception) -> TurnledgerError:
@@ -245,7 +206,7 @@ def _connection_error(address: str, error: Exception) -> TurnledgerError:
             f"No Ray cluster answers at {address} ({error.__cause__ or error}). "
             "Check --ray-address, or leave it out to use the embedded Ray."
         )
-    return SetupError(f"Cannot join the Ray cluster at {address}: {error}")
+    return SetupError(f"Cannot join a Ray cluster at {address!r}: {error}")
 
 
 @contextmanager
@@ -254,6 +215,8 @@ def _settings(environment: Mapping[str, str | None], *, loopback: bool) -> Itera
     environment = {
         # Under `uv run`, Ray would upload the working folder and build a second environment.
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # Ray sets this one and never puts it back.
+        "PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT"),
         **environment,
     }
     before = {name: os.environ.get(name) for name in environment}
