@@ -1,6 +1,7 @@
 """Creating, starting and stopping the embedded server. Callers hold the folder's gate."""
 
 import os
+import pwd
 import shutil
 import signal
 import socket
@@ -45,8 +46,9 @@ SETTINGS = {
 }
 
 # PostgreSQL refuses to run as root. Both commands give it another user id and still let it pass
-# through root's private folders, so no folder has to be opened to others.
-IN_USER_NAMESPACE = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
+# through root's private folders, so no folder has to be opened to others. The id is nobody's
+# because initdb insists on one that has a name.
+IN_USER_NAMESPACE = ("unshare", "--user", f"--map-user={NOBODY}", f"--map-group={NOBODY}")
 AS_NOBODY = (
     "setpriv",
     f"--reuid={NOBODY}",
@@ -238,14 +240,17 @@ def _answers(path: Path) -> bool:
 
 def _launcher() -> tuple[Sequence[str], int]:
     """What to put before a server command, and who must then own the cluster."""
-    if os.geteuid() != 0:
-        return (), os.geteuid()
-    for launcher, owner in ((IN_USER_NAMESPACE, 0), (AS_NOBODY, NOBODY)):
+    user = os.geteuid()
+    with suppress(KeyError):
+        if pwd.getpwuid(user).pw_uid != 0:
+            return (), user
+    for launcher, owner in ((IN_USER_NAMESPACE, user), (AS_NOBODY, NOBODY)):
         with suppress(OSError):
             if subprocess.run([*launcher, "true"], capture_output=True).returncode == 0:
                 return launcher, owner
+    who = f"user id {user}, which has no name" if user else "root"
     raise SetupError(
-        "PostgreSQL does not run as root, and neither unshare nor setpriv can give it another user here. "
+        f"PostgreSQL does not run as {who}, and neither unshare nor setpriv can give it another user here. "
         "Run turnledger as an ordinary user, or name a server with --database-url."
     )
 

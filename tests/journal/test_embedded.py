@@ -139,6 +139,18 @@ def test_the_server_runs_where_user_namespaces_are_barred(data_dir, monkeypatch)
         assert sql(url, "SELECT note FROM notes") == "changed"
 
 
+def test_a_user_that_postgres_cannot_run_as_is_told_what_to_do(tmp_path, monkeypatch):
+    def unknown(user):
+        raise KeyError(user)
+
+    monkeypatch.setattr(embedded_server.pwd, "getpwuid", unknown)
+    monkeypatch.setattr(embedded_server, "IN_USER_NAMESPACE", ("false",))
+    monkeypatch.setattr(embedded_server, "AS_NOBODY", ("no-such-program",))
+    with pytest.raises(SetupError, match=r"ordinary user.*--database-url"), embedded_postgres(tmp_path):
+        pass
+    assert running(tmp_path) == []
+
+
 def test_racing_first_users_share_one_server_until_the_last_leaves(tmp_path, start_user):
     users = [start_user(tmp_path) for _ in range(3)]
     (url,) = {user.stdout.readline().strip() for user in users}
