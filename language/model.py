@@ -54,7 +54,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Completion:
     """A whole reply, not yet validated."""
 
     text: str
@@ -84,7 +84,7 @@ class Model(Protocol):
     def check(self) -> None:
         """Raises SetupError, saying what to do, if no call could succeed here. Sends nothing."""
 
-    async def answer(self, request: Request) -> Answer:
+    async def answer(self, request: Request) -> Completion:
         """Sends one request, never two, or raises ModelFailed. The caller cancels it at its deadline."""
 
     async def close(self) -> None:

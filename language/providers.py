@@ -15,7 +15,7 @@ from pydantic import HttpUrl, ValidationError
 from turnledger.domain.calls import Failure
 from turnledger.domain.errors import SetupError
 from turnledger.language.keys import hide_from_logs, read_key, reveals
-from turnledger.language.model import Answer, Model, ModelFailed, Request, Usage
+from turnledger.language.model import Completion, Model, ModelFailed, Request, Usage
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -78,7 +78,7 @@ class ProviderModel:
     def check(self) -> None:
         self._build(self._key())
 
-    async def answer(self, request: Request) -> Answer:
+    async def answer(self, request: Request) -> Completion:
         try:
             key = self._key()
             response = await self._send(await self._connect(key), request)
@@ -150,7 +150,7 @@ class ProviderModel:
             instrument=False,
         )
 
-    def _whole(self, response: "ModelResponse", key: str | None) -> Answer:
+    def _whole(self, response: "ModelResponse", key: str | None) -> Completion:
         usage = Usage(response.usage.input_tokens or None, response.usage.output_tokens or None)
         text = response.text or ""
         if response.finish_reason == "length":
@@ -163,7 +163,7 @@ class ProviderModel:
             raise ModelFailed(f"{self} gave an empty reply.", usage=usage)
         if reveals(text, key):
             raise ModelFailed(f"{self} repeated its key, so its answer was discarded.", usage=usage)
-        return Answer(text, usage)
+        return Completion(text, usage)
 
     def _explain(self, error: Exception) -> ModelFailed:
         """In our words alone: a server's own can repeat the key or the user's text."""

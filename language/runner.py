@@ -21,7 +21,7 @@ from pydantic_core import to_json
 from turnledger.domain.calls import BudgetExhausted, ModelCall, Verdict
 from turnledger.domain.values import Value, digest
 from turnledger.language.budget import Budget, Meter, estimate_tokens
-from turnledger.language.model import Answer, Model, ModelFailed, Repair, Request, Usage
+from turnledger.language.model import Completion, Model, ModelFailed, Repair, Request, Usage
 from turnledger.language.prompting import Prompts
 from turnledger.language.providers import Models
 from turnledger.language.tasks import A, Result, Task, WrongAnswer, schema_json, side_by_side
@@ -166,7 +166,7 @@ class TaskRunner:
                 self._record(call, request, text, result.error)
         return _Try(result, text, len(self.calls) - 1)
 
-    async def _ask(self, model: Model, request: Request, seconds_left: float) -> Answer:
+    async def _ask(self, model: Model, request: Request, seconds_left: float) -> Completion:
         call_seconds = self._meter.budget.call_seconds
         deadline = asyncio.timeout(min(call_seconds, seconds_left))
         try:

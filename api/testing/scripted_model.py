@@ -9,7 +9,7 @@ from inspect import isawaitable
 from pydantic_core import to_json
 
 from turnledger.domain.errors import DefinitionError
-from turnledger.language.model import Answer, ModelFailed, Request
+from turnledger.language.model import Completion, ModelFailed, Request
 
 Responder = Callable[[Request], object]
 
@@ -26,7 +26,7 @@ class ScriptedModel:
         ScriptedModel({"read": ["not JSON", {"units": []}], "verify": lambda request: {"ok": True}})
 
     A dict or a pydantic model is sent as JSON, and a string as it is. An exception is raised, and
-    `Delayed` waits first. An `Answer` also sets the token counts. One function may stand for the whole
+    `Delayed` waits first. An `Completion` also sets the token counts. One function may stand for the whole
     script. A task with no answer left fails like a provider that is down.
 
     A pickled copy keeps its own `requests` and its own place in each list. Where turns run in several
@@ -49,7 +49,7 @@ class ScriptedModel:
     def check(self) -> None:
         """It needs no key and no client."""
 
-    async def answer(self, request: Request) -> Answer:
+    async def answer(self, request: Request) -> Completion:
         self.requests.append(request)
         step = self._next(request.task)
         if callable(step) and not isinstance(step, type):
@@ -61,9 +61,9 @@ class ScriptedModel:
             step = step.answer
         if isinstance(step, BaseException) or (isinstance(step, type) and issubclass(step, BaseException)):
             raise step
-        if isinstance(step, Answer):
+        if isinstance(step, Completion):
             return step
-        return Answer(step if isinstance(step, str) else to_json(step).decode())
+        return Completion(step if isinstance(step, str) else to_json(step).decode())
 
     async def close(self) -> None:
         """It holds no connection."""

@@ -6,7 +6,7 @@ import pytest
 from tests.language.picking import RED, pick, runner_for, verdicts
 from turnledger.domain.calls import BudgetExhausted
 from turnledger.language.budget import UNDERSTANDING
-from turnledger.language.model import Answer, Usage
+from turnledger.language.model import Completion, Usage
 from turnledger.language.providers import Models
 from turnledger.language.tasks import side_by_side
 from turnledger.testing.scripted_model import Delayed, ScriptedModel
@@ -72,7 +72,9 @@ async def test_a_prompt_past_the_token_bound_is_never_sent():
 
 @pytest.mark.parametrize(("reported", "calls"), [(900, 2), (None, 1), (1, 32)])
 async def test_the_providers_token_count_replaces_the_estimate(reported, calls):
-    runner = runner_for(Models(always(Answer(RED.model_dump_json(), Usage(reported)))), prompt_tokens=2200)
+    runner = runner_for(
+        Models(always(Completion(RED.model_dump_json(), Usage(reported)))), prompt_tokens=2200
+    )
     with pytest.raises(BudgetExhausted):
         while True:
             await runner.run(pick("word " * 900))

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from tests.language.picking import BLUE, GREEN, RED, Pick, pick, runner_for, verdicts
 from turnledger.domain.errors import DefinitionError
-from turnledger.language.model import Answer, ModelFailed, Usage
+from turnledger.language.model import Completion, ModelFailed, Usage
 from turnledger.language.providers import Models
 from turnledger.language.tasks import Task, WrongAnswer, side_by_side
 from turnledger.testing.scripted_model import Delayed, ScriptedModel
@@ -22,7 +22,7 @@ def not_red(answer):
 
 
 async def test_a_good_answer_costs_one_call_whose_record_holds_no_text():
-    runner = runner_for(Models(saying(Answer(RED.model_dump_json(), Usage(30, 5)), RED, RED)))
+    runner = runner_for(Models(saying(Completion(RED.model_dump_json(), Usage(30, 5)), RED, RED)))
     result = await runner.run(pick("a secret"))
     assert (result.answer, result.failure) == (RED, None)
     [call] = runner.calls
