@@ -1,5 +1,10 @@
 """Errors that callers can catch. Each has a stable code."""
 
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
 
 class TurnledgerError(Exception):
     """The message names the cause and what to do."""
@@ -37,6 +42,10 @@ class NotFound(TurnledgerError):
     code = "not_found"
 
 
+class NotAllowed(TurnledgerError):
+    code = "not_allowed"
+
+
 class Conflict(TurnledgerError):
     """Nothing was written."""
 
@@ -64,15 +73,32 @@ class Fenced(TurnledgerError):
 class Refused(Exception):
     """Raised by an operation to say no. The user reads the message.
 
-    Name the `argument` at fault to keep the act and ask for that value again.
+    Name the `argument` at fault to keep the act and ask for that value again. Give `fixes`, each a
+    label with other argument values, to offer them on a card.
     """
 
-    def __init__(self, message: str, *, argument: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        argument: str | None = None,
+        fixes: Mapping[str, Mapping[str, object]] | None = None,
+    ) -> None:
         super().__init__(message)
         self.argument = argument
+        self.fixes = fixes or {}
 
 
 class Defect(TurnledgerError):
     """The application's code misbehaved. It is logged, and the user reads a plain notice."""
 
     code = "command_failed"
+
+
+def explain(error: ValidationError | list[ErrorDetails]) -> str:
+    """Names each field and its fault, and never repeats the value."""
+    faults = (error if isinstance(error, list) else error.errors())[:5]
+    return "; ".join(
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" if fault["loc"] else fault["msg"]
+        for fault in faults
+    )

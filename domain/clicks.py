@@ -1,0 +1,139 @@
+"""Turns the answer to a card into steps. They go first, and only they get the click's authority."""
+
+from dataclasses import replace
+
+from turnledger.domain.arguments import InvalidArgument, MissingArgument
+from turnledger.domain.cards import CardBody, CardOption, Settlement, StoredCard, click_fault, same_but_later
+from turnledger.domain.draft import Draft, Step
+from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
+from turnledger.domain.errors import Defect, Refused
+from turnledger.domain.policy import origin_of_click
+from turnledger.domain.turns import Click
+from turnledger.domain.values import CaseKey, derive_id
+
+
+async def answer_card(draft: Draft) -> list[Step]:
+    turn, typed = draft.scene.turn, draft.understanding.card_answer
+    click = turn.input.click or (typed and Click(card=typed.card, option=typed.option))
+    if not click:
+        return []
+    card = next((card for card in draft.scene.cards if card.id == click.card), None)
+    fault = click_fault(card, click, turn, typed=turn.input.click is None)
+    body = card.body if card and fault != "not_found" else None
+    option = body.option(click.option) if body else None
+    if body and body.card.case and body.card.case.workflow in draft.scene.app.workflows:
+        draft.focus.append(body.card.case)
+    if card and fault == "already_resolved":
+        first = body.option(card.option) if body else None
+        draft.repeats = tuple(_command_ids(card, first)) if first else ()
+        draft.tell(fault, option=body.label(card.option) if body else "")
+    elif card and body and option and fault == "stale" and card.status == "invalidated":
+        return _reissue(draft, card, body, option)
+    elif fault:
+        draft.tell(fault)
+        if card and fault == "expired" and card.status == "active":
+            draft.closes[card.id] = Settlement(card=card.id, status="expired")
+    elif card and body and option and not _stopped(draft, body, option):
+        try:
+            if option.acts and not await _still_true(draft, body, option):
+                return _reissue(draft, card, body, option)
+        except Defect as defect:
+            draft.fail(draft.new_step(option.acts[0]), defect)
+            return []
+        return _resume(draft, card, body, option, click)
+    return []
+
+
+def _command_ids(card: StoredCard, option: CardOption) -> list[str]:
+    """Known without the answering turn, so that a second click can show the first one's receipts."""
+    ids = [previewed.command.id for previewed in option.previewed]
+    return ids + [derive_id("command", card.id, option.id, n) for n in range(len(ids), len(option.acts))]
+
+
+def _stopped(draft: Draft, body: CardBody, option: CardOption) -> bool:
+    """The rest of the message binds the click. A card that is stopped stays active."""
+    if not option.acts or option.closes_as != "resolved":
+        return False
+    read, action = draft.understanding, draft.title(option.acts[0])
+    cases = {None, body.card.case, *(binding.case for binding in body.bindings)}
+    if read.unreadable or any(unread.case in cases for unread in read.unread):
+        draft.tell("held", action=action)
+        return True
+    blocked = any(
+        constraint.binds_click
+        or any(
+            p.command.policy.forbidden_by(constraint.kind, sends=bool(p.effect["sends"]))
+            for p in option.previewed
+        )
+        for constraint in read.constraints
+    )
+    if blocked:
+        draft.tell("blocked_by_constraint", action=action)
+    return blocked
+
+
+async def _still_true(draft: Draft, body: CardBody, option: CardOption) -> bool:
+    """Whether the click would do now exactly what the card showed."""
+    scene = draft.scene
+    for binding in body.bindings:
+        known = binding.case.workflow in scene.app.workflows
+        if not known or (await scene.snapshot(binding.case)).binding != binding:
+            return False
+    states: dict[CaseKey, bytes | None] = {}
+    for previewed in option.previewed:
+        then = previewed.command
+        operation = scene.app.operations.get(then.operation)
+        if operation is None or (operation.version, operation.policy) != (then.version, then.policy):
+            return False
+        exists = (await scene.snapshot(then.case)).data is not None
+        if exists and not await scene.allows(then.case):
+            return False
+        try:
+            now, _ = await dry_run(scene, states, operation, then.case, then.arguments, command_id=then.id)
+        except (Refused, NotOffered, FurtherCaseMissing, InvalidArgument, MissingArgument):
+            return False
+        shown = [then.arguments, then.facts, previewed.effect]
+        fresh = [now.command.arguments, now.command.facts, now.effect.summary(now.before)]
+        if now.command.further != then.further or not same_but_later(shown, fresh, scene.turn.now - then.now):
+            return False
+        states |= now.effect.states
+    return True
+
+
+def _reissue(draft: Draft, card: StoredCard, body: CardBody, option: CardOption) -> list[Step]:
+    """Plans the card's acts again, behind a fresh card. A projection raises its own."""
+    draft.tell("stale")
+    draft.close(card.id)
+    if body.projected or not option.previewed:
+        return []
+    steps = draft.chain(option.acts)
+    for step in steps[: len(option.previewed)]:
+        step.from_card = step.insist = True
+    return steps
+
+
+def _resume(draft: Draft, card: StoredCard, body: CardBody, option: CardOption, click: Click) -> list[Step]:
+    turn = draft.scene.turn
+    draft.click = Settlement(card=card.id, status=option.closes_as, option=option.id)
+    draft.clicked = body
+    if not option.acts:
+        declined = "instruction_declined" if body.card.kind == "boolean" else "declined"
+        draft.tell("review_declined" if body.for_operator else declined)
+        # The act that the card asked about goes with it.
+        asked = {(act.operation, act.case) for act in body.acts}
+        draft.pending = [p for p in draft.pending if (p.acts[0].operation, p.acts[0].case) not in asked]
+        return []
+    steps = draft.chain(option.acts, _command_ids(card, option))
+    first = steps[0]
+    first.from_card = body.projected
+    if option.argument:
+        picked = [body.values[choice] for choice in dict.fromkeys(click.selected)]
+        value = picked or (click.text or "").strip()
+        first.act = replace(first.act, arguments=first.act.arguments | {option.argument: value})
+    by = turn.authority.operator or turn.caller.user
+    origin = origin_of_click(body.card.kind, by=by, card=card.id, option=option.id)
+    for step, previewed in zip(steps, option.previewed, strict=False):
+        step.from_card, step.case = True, previewed.command.case
+        if option.authorizes:
+            step.origin = origin
+    return steps

@@ -1,0 +1,147 @@
+"""How an act relates to what came before it: retractions, corrections, offers and acts that wait."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from turnledger.domain.acts import Act, Retraction, Source
+from turnledger.domain.draft import Draft, Step
+from turnledger.domain.resolve import names_a_case
+
+FROM_OFFER = Source(kind="offer")
+
+
+def inherit(earlier: Act, act: Act) -> Act:
+    """The act, with what it leaves unsaid taken from the earlier one."""
+    if earlier.operation.partition(".")[0] == act.operation.partition(".")[0] and not names_a_case(act):
+        act = replace(act, case=earlier.case, name=earlier.name, token=earlier.token)
+    if earlier.operation != act.operation:
+        return act
+    said = {*act.arguments, *act.unclear}
+
+    def kept(values: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if name not in said}
+
+    return replace(
+        act,
+        arguments=kept(earlier.arguments) | act.arguments,
+        sources=kept(earlier.sources) | act.sources,
+        unclear=kept(earlier.unclear) | act.unclear,
+        only_if=act.only_if or earlier.only_if,
+        case_argument=act.case_argument or earlier.case_argument,
+    )
+
+
+def message_steps(draft: Draft) -> list[Step]:
+    steps = draft.chain(draft.understanding.acts)
+    for index, step in enumerate(steps):
+        step.index, step.origin = index, draft.scene.turn.authority.outside or step.origin
+        if step.act.offer is not None:
+            _take_up(draft, step)
+        if step.act.corrects is not None and 0 <= step.act.corrects < index:
+            earlier = steps[step.act.corrects]
+            earlier.status = "superseded_by_correction"
+            step.act, step.after = inherit(earlier.act, step.act), step.after or earlier.after
+            for other in steps:
+                if other.after is earlier:
+                    other.after = None if other is step else step
+    for retraction in draft.understanding.retractions:
+        if retraction.act is None:
+            _retract_earlier(draft, retraction)
+        elif 0 <= retraction.act < len(steps):
+            draft.end(steps[retraction.act], "superseded_by_correction", "retracted")
+    return steps
+
+
+def _take_up(draft: Draft, step: Step) -> None:
+    offer = next((offer for offer in draft.scene.memory.offers if offer.id == step.act.offer), None)
+    operation = draft.scene.app.operations.get(step.act.operation)
+    if offer is None:
+        draft.end(step, "rejected", "unknown_offer")
+    elif operation:
+        values = {name: v for name, v in offer.arguments.items() if name in operation.signature.fields}
+        on_case = offer.case and offer.case.workflow == operation.workflow and not operation.creates
+        case = offer.case.id if offer.case and on_case else None
+        offered = Act(operation.key, case, values, sources=dict.fromkeys(values, FROM_OFFER))
+        step.act = inherit(offered, step.act)
+
+
+def _retract_earlier(draft: Draft, retraction: Retraction) -> None:
+    memory = draft.scene.memory
+    unnamed = retraction.operation is None and retraction.case is None
+
+    def fits(act: Act) -> bool:
+        return retraction.operation in (None, act.operation) and retraction.case in (None, act.case)
+
+    taken: list[Act] = []
+    for card, body in draft.open_cards():
+        acts = body.acts or tuple(act for option in body.options if option.authorizes for act in option.acts)
+        if not (card.id in memory.cards if unnamed else any(map(fits, acts))):
+            continue
+        if body.projected:
+            # Its phase is part of the state, and only its own buttons can leave it.
+            draft.tell("channel_not_allowed")
+            return
+        draft.close(card.id)
+        taken += acts
+    asked = {(act.operation, act.case) for act in taken}
+    for pending in list(draft.pending):
+        act = pending.acts[0]
+        if (act.operation, act.case) in asked or (pending.ask == memory.ask if unnamed else fits(act)):
+            draft.pending.remove(pending)
+            taken += pending.acts
+    for act in taken:
+        draft.tell("retracted", action=draft.title(act))
+    if not taken:
+        draft.tell("nothing_to_retract")
+
+
+def continue_earlier(draft: Draft, step: Step) -> list[Step]:
+    """Joins a step to the same act from an earlier turn. Returns it among the steps that it brings back."""
+
+    def same(act: Act) -> bool:
+        case_id = step.case.id if step.case else step.act.case
+        on_another = names_a_case(step.act) and act.case is not None and act.case != case_id
+        return act.operation == step.act.operation and not on_another
+
+    steps = [step]
+    matches = [pending for pending in draft.pending if same(pending.acts[0])]
+    # With the case unsaid, only the act that was last asked about can be meant.
+    asked = [p for p in matches if len(matches) == 1 or p.ask == draft.scene.memory.ask]
+    if asked and (step.act.amends or not _contradicts(asked[0].acts[0], step.act)):
+        draft.pending.remove(asked[0])
+        steps = _rejoin(draft, step, asked[0].acts, 0)
+    elif asked and names_a_case(step.act) and len(asked[0].acts) == 1:
+        draft.pending.remove(asked[0])
+    cards = [(card, body) for card, body in draft.open_cards() if any(map(same, body.acts))]
+    for card, body in cards:
+        places = [place for place, act in enumerate(body.acts) if same(act)]
+        if step.act.amends and len(cards) == len(places) == 1 and not asked:
+            draft.close(card.id)
+            # A selection card's acts each name a candidate, and amending one picks none of them.
+            picks = body.card.kind == "select_target"
+            acts = (replace(body.acts[0], case=None), *body.acts[1:]) if picks else body.acts
+            steps = _rejoin(draft, step, acts, places[0])
+            for resumed in steps[: len(body.options[0].previewed)]:
+                resumed.from_card = resumed.insist = True
+        elif not body.blocking:
+            draft.close(card.id)
+    return steps
+
+
+def _contradicts(earlier: Act, act: Act) -> bool:
+    shared = earlier.arguments.keys() & act.arguments.keys()
+    return any(
+        to_jsonable_python(earlier.arguments[n]) != to_jsonable_python(act.arguments[n]) for n in shared
+    )
+
+
+def _rejoin(draft: Draft, step: Step, acts: tuple[Act, ...], place: int) -> list[Step]:
+    steps = draft.chain(acts)
+    replaced, steps[place] = steps[place], step
+    step.act, step.after = inherit(replaced.act, step.act), step.after or replaced.after
+    for other in steps:
+        if other.after is replaced:
+            other.after = step
+    return steps

@@ -1,0 +1,185 @@
+"""A workflow: one kind of case, and what can be done to it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+from pydantic import BaseModel, ValidationError
+
+from turnledger.domain.application_code import call
+from turnledger.domain.cases import Case, S, Snapshot, Snapshots
+from turnledger.domain.codec import Codec
+from turnledger.domain.errors import Defect, Refused, explain
+from turnledger.domain.events import Event
+from turnledger.domain.operation import CardText, Operation, Preview, Query, Via
+from turnledger.domain.policy import Claim, Confirmation, Risk
+from turnledger.domain.projection import OPEN, View
+from turnledger.domain.wording import Say, words
+
+F = TypeVar("F", bound=Callable[..., Any])
+Projector = TypeVar("Projector", bound=Callable[..., View])
+
+
+class OperationOptions(TypedDict, total=False):
+    version: int
+    risk: Risk
+    confirmation: Confirmation
+    claim: Claim
+    says: Sequence[str]
+    via: Via
+    when: Callable[[Any], bool]
+    card: Callable[[Preview[Any]], CardText]
+    asks: Mapping[str, str]
+    arguments: type[BaseModel]
+    emits: Sequence[type[Event]]
+
+
+class Workflow(Generic[S]):
+    """`label` names a case for people and for lookup. `owner` reads the owning user from the state.
+
+    `upcast(version, state)` turns a state stored at `version` into one of `version + 1`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        state: type[S],
+        *,
+        version: int = 1,
+        label: Callable[[S], str | None] | None = None,
+        owner: Callable[[S], str] | None = None,
+        snapshots: Snapshots[S] | None = None,
+        upcast: Callable[[int, dict[str, Any]], dict[str, Any]] | None = None,
+    ) -> None:
+        self.name = name
+        self.state = state
+        self.version = version
+        self.snapshots = snapshots
+        self.operations: list[Operation] = []
+        self.queries: list[Query] = []
+        self._label = label
+        self._owner = owner
+        self._upcast = upcast
+        self._project: Callable[..., View] | None = None
+        self._project_takes_say = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "codec"}
+
+    def operation(
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        creates: bool = False,
+        **options: Unpack[OperationOptions],
+    ) -> Callable[[F], F]:
+        """Declares a pure function that edits a draft of the state and returns events.
+
+        One that `creates` its case takes no state, and returns the new one with its events.
+        """
+
+        def declare(function: F) -> F:
+            self.operations.append(
+                Operation(
+                    workflow=self.name,
+                    name=name or function.__name__,
+                    function=function,
+                    state=None if creates else self.state,
+                    description=description or inspect.getdoc(function) or "",
+                    **options,
+                )
+            )
+            return function
+
+        return declare
+
+    def query(
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        says: Sequence[str] = (),
+        on_case: bool = True,
+        offers: str | None = None,
+        arguments: type[BaseModel] | None = None,
+    ) -> Callable[[F], F]:
+        """Declares a read-only lookup that returns text or rows. Rows can be picked for `offers`."""
+
+        def declare(function: F) -> F:
+            self.queries.append(
+                Query(
+                    workflow=self.name,
+                    name=name or function.__name__,
+                    function=function,
+                    state=self.state if on_case else None,
+                    description=description or inspect.getdoc(function) or "",
+                    says=says,
+                    offers=offers,
+                    arguments=arguments,
+                )
+            )
+            return function
+
+        return declare
+
+    def projection(self, function: Projector) -> Projector:
+        """Declares where a case stands: a function of the state, and optionally a `Say`, to a `View`."""
+        self._project = function
+        self._project_takes_say = len(inspect.signature(function).parameters) > 1
+        return function
+
+    @property
+    def has_projection(self) -> bool:
+        return self._project is not None
+
+    @cached_property
+    def codec(self) -> Codec[S]:
+        return Codec(self.state)
+
+    def parse(self, data: bytes) -> S:
+        try:
+            return self.codec.parse(data)
+        except ValidationError as error:
+            raise Defect(f"A state of {self.name} does not fit its model: {explain(error)}") from None
+
+    def case(self, snapshot: Snapshot) -> Case[S]:
+        assert snapshot.data is not None
+        return Case(self.name, snapshot.case.id, snapshot.revision, snapshot.owner, self.parse(snapshot.data))
+
+    def own_label(self, data: bytes) -> str | None:
+        return self._ask("label", self._label, data)
+
+    def own_owner(self, data: bytes) -> str | None:
+        return self._ask("owner", self._owner, data)
+
+    def upcast(self, version: int, state: dict[str, Any]) -> dict[str, Any]:
+        """Brings a state that was stored under an older version of the workflow up to date."""
+        for step in range(version, self.version if self._upcast else 0):
+            assert self._upcast is not None
+            state = call(f"The upcaster of {self.name}", self._upcast, step, state)
+        return state
+
+    def _ask(self, what: str, function: Callable[[S], str | None] | None, data: bytes) -> str | None:
+        value = function and call(f"The {what} of {self.name}", function, self.parse(data))
+        return str(value) if value else None
+
+    def label(self, case_id: str, data: bytes | None, say: Say) -> str:
+        kind = say(words(self.name))
+        return (self.own_label(data) or f"{kind} {case_id}") if data else kind
+
+    def view(self, data: bytes | None, say: Say) -> View:
+        if self._project is None or data is None:
+            return OPEN
+        arguments = (self.parse(data), say) if self._project_takes_say else (self.parse(data),)
+        try:
+            view = call(f"The projection of {self.name}", self._project, *arguments)
+        except Refused:
+            view = None
+        if not isinstance(view, View):
+            raise Defect(f"The projection of {self.name} must return a View", code="invariant_violation")
+        unknown = view.operations() - {operation.name for operation in self.operations}
+        if faults := view.faults() + [f"there is no operation {name!r}" for name in sorted(unknown)]:
+            raise Defect(f"{self.name} in phase {view.phase!r}: {faults[0]}", code="invariant_violation")
+        return view
