@@ -1,0 +1,120 @@
+"""Group commit: whatever is waiting goes to the database together, with no timer."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg import errors
+
+from turnledger.domain.errors import Defect, TurnledgerError, Unavailable
+from turnledger.journal.queries import sql
+from turnledger.journal.session import WRITER_NAME, Connection, Session
+
+U = TypeVar("U")
+R = TypeVar("R")
+Step = Callable[[Connection, Sequence[U]], Sequence[R | TurnledgerError]]
+"""Does one kind of work for many units, in one transaction, and gives each its own result or refusal."""
+
+GROUP_SIZE = 256
+
+
+@dataclass(slots=True)
+class _Job:
+    step: Step[Any, Any]
+    unit: Any
+    done: asyncio.Future[Any]
+    deadline: float
+
+
+class Lane:
+    """If a group fails, its units are tried one by one on a second connection, out of the others' way."""
+
+    def __init__(
+        self, url: str, *, read_only: bool = False, seconds: float = 30, alone: bool = False
+    ) -> None:
+        self._session = Session(url, read_only=read_only, seconds=seconds)
+        self._seconds = seconds
+        self._spare = None if alone else Lane(url, read_only=read_only, seconds=seconds, alone=True)
+        self._waiting: deque[_Job] = deque()
+        self._worker: asyncio.Task[None] | None = None
+        self._closed = False
+
+    def submit(self, step: Step[U, R], unit: U) -> asyncio.Future[R]:
+        job = _Job(step, unit, asyncio.get_running_loop().create_future(), monotonic() + self._seconds)
+        self._queue(job)
+        return job.done
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._session.close()
+        if self._worker:
+            await self._worker
+        if self._spare:
+            await self._spare.close()
+
+    def _queue(self, job: _Job) -> None:
+        self._waiting.append(job)
+        if self._worker is None:
+            self._worker = asyncio.create_task(self._drain())
+
+    async def _drain(self) -> None:
+        try:
+            while self._waiting:
+                groups: dict[Step[Any, Any], list[_Job]] = {}
+                for _ in range(min(len(self._waiting), GROUP_SIZE if self._spare else 1)):
+                    job = self._waiting.popleft()
+                    if not job.done.cancelled():
+                        groups.setdefault(job.step, []).append(job)
+                for step, jobs in groups.items():
+                    await self._run(step, jobs)
+        finally:
+            self._worker = None
+
+    async def _run(self, step: Step[Any, Any], jobs: list[_Job]) -> None:
+        try:
+            if self._closed:
+                raise Unavailable("The runtime is shutting down.")
+            results = await self._session.run(step, [job.unit for job in jobs])
+        except Unavailable as error:
+            results = [Unavailable(str(error)) for _ in jobs]
+        except Exception as error:
+            if isinstance(error, errors.LockNotAvailable):
+                with suppress(psycopg.Error, Unavailable, RuntimeError):
+                    await self._session.run(_evict_stalled_writers)
+            if self._spare or (_may_pass(error) and monotonic() < jobs[0].deadline):
+                for job in jobs:
+                    (self._spare or self)._queue(job)
+                return
+            results = [_as_ours(error)]
+        for job, result in zip(jobs, results, strict=True):
+            if job.done.done():
+                continue
+            if isinstance(result, Exception):
+                job.done.set_exception(result)
+            else:
+                job.done.set_result(result)
+
+
+def _evict_stalled_writers(connection: Connection) -> None:
+    connection.execute(sql("evict_stalled_writers"), {"name": WRITER_NAME})
+
+
+def _may_pass(error: Exception) -> bool:
+    """A wait for a lock, or a race to create the same row, goes another way the next time."""
+    if isinstance(error, errors.UniqueViolation):
+        return error.diag.constraint_name in ("cases_pkey", "commands_pkey")
+    return isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected | errors.SerializationFailure)
+
+
+def _as_ours(error: Exception) -> Exception:
+    if not isinstance(error, psycopg.Error):
+        return error
+    # The server's detail quotes row values, so only its first line goes on.
+    message = f"The database refused: {error.diag.message_primary or type(error).__name__}"
+    passing = isinstance(error, psycopg.OperationalError | errors.ReadOnlySqlTransaction)
+    return Unavailable(message) if passing else Defect(message)
