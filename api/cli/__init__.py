@@ -1,1 +1,34 @@
-"""The command line."""
+"""The command line. Each module's `register` adds its commands, and imports the runtime only when one runs."""
+
+import logging
+import pkgutil
+from importlib import import_module
+
+import typer
+
+
+def build() -> typer.Typer:
+    cli = typer.Typer(
+        help="An event-sourced actor system for assistants that change real records.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for found in pkgutil.iter_modules(__path__):
+        if found.name.endswith("_commands"):
+            import_module(f"{__name__}.{found.name}").register(cli)
+    return cli
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(message)s")
+    try:
+        build()()
+    except Exception as error:
+        from turnledger.cli.terminal import errors, plain
+        from turnledger.domain.errors import TurnledgerError
+
+        if not isinstance(error, TurnledgerError):
+            raise
+        errors().print(plain(f"{error.code}: {error}", "red"))
+        raise SystemExit(2) from None

@@ -1,0 +1,24 @@
+"""The case actor: one batch at a time, at the revision that the batch expects."""
+
+from turnledger.actors.services import Services
+from turnledger.domain.batch import Batch, run_batch
+from turnledger.domain.errors import Conflict
+from turnledger.domain.values import CaseKey
+from turnledger.journal.commit import CONFLICT, Committed
+
+
+class CaseActor:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._revisions: dict[CaseKey, int] = {}
+
+    async def commit(self, batch: Batch) -> Committed:
+        # Revisions only rise, so one that this actor has passed needs no trip to be refused. If the
+        # winner was this very batch, sent twice, the turn's delivery is fenced and finds that out.
+        if batch.lease and any(
+            seen.revision < self._revisions.get(case, 0) for case, seen in batch.seen.items()
+        ):
+            raise Conflict(CONFLICT, code="revision_conflict")
+        written = await self._services.writer.commit(run_batch(self._services.app, batch))
+        self._revisions.update((snapshot.case, snapshot.revision) for snapshot in written or ())
+        return written

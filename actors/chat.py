@@ -1,0 +1,159 @@
+"""A client's handle on one conversation."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, Unpack
+from uuid import uuid4
+
+from turnledger.actors.channel import Listener
+from turnledger.actors.mailbox import Mailboxes
+from turnledger.actors.pipeline import Progress
+from turnledger.actors.placement import Router
+from turnledger.domain.acts import Act, Constraint, Question, Retraction
+from turnledger.domain.blocks import Card, Reply
+from turnledger.domain.calls import Effort
+from turnledger.domain.errors import InvalidInput
+from turnledger.domain.events import Attachment
+from turnledger.domain.scene import PastTurn
+from turnledger.domain.turns import USER, Authority, Click, Limits, admit_input, turn_id
+from turnledger.domain.values import Caller
+
+
+class Parts(TypedDict, total=False):
+    """What a turn may carry besides its text."""
+
+    acts: Sequence[Act]
+    questions: Sequence[Question]
+    constraints: Sequence[Constraint]
+    retractions: Sequence[Retraction]
+    click: Click | None
+    attachments: Sequence[Attachment]
+    locale: str | None
+    timezone: str | None
+    origin: tuple[str, str] | None
+    effort: Effort
+
+
+class Link:
+    """What a client's handles share."""
+
+    def __init__(self, router: Router, limits: Limits) -> None:
+        self.router = router
+        self.limits = limits
+        # Ray reorders calls, so a conversation's next turn leaves only once its last one has returned.
+        self.order: Mailboxes[tuple[Caller, str], None] = Mailboxes(
+            lambda key: None, waiting=limits.waiting_turns
+        )
+        self.background: set[asyncio.Task[Any]] = set()
+
+    def call(
+        self, account: str, id: str, method: str, *args: Any, listener: Listener | None = None
+    ) -> Awaitable[Any]:
+        return self.router.call(self.router.host_of(account, id), method, *args, listener=listener)
+
+    def check_page(self, limit: int) -> None:
+        if limit < 1:
+            raise InvalidInput("The limit must be at least 1.")
+        self.limits.check_count("items asked for", limit, self.limits.page)
+
+
+@dataclass(frozen=True)
+class Chat:
+    link: Link = field(repr=False)
+    caller: Caller
+    id: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    async def send(
+        self, text: str = "", *, key: str | None = None, proof: str | None = None, **parts: Unpack[Parts]
+    ) -> Reply:
+        """The same `key` again returns the same reply, and has no second effect."""
+        return Reply.model_validate_json(await self.take({"text": text, **parts}, key=key, proof=proof))
+
+    async def click(
+        self,
+        card: Card | str | None,
+        option: str,
+        *,
+        text: str | None = None,
+        selected: Sequence[str] = (),
+        key: str | None = None,
+        proof: str | None = None,
+        locale: str | None = None,
+        timezone: str | None = None,
+    ) -> Reply:
+        """`text` is for an option that takes some, and `proof` for a card that needs verifying."""
+        if card is None:
+            raise InvalidInput("There is no card to click. The reply's notices say why it has none.")
+        seen = {"card": card} if isinstance(card, str) else {"card": card.id, "revision": card.revision}
+        click = seen | {"option": option, "text": text, "selected": selected}
+        fields = {"click": click, "locale": locale, "timezone": timezone}
+        return Reply.model_validate_json(await self.take(fields, key=key, proof=proof))
+
+    async def stream(
+        self, text: str = "", *, key: str | None = None, proof: str | None = None, **parts: Unpack[Parts]
+    ) -> AsyncIterator[Progress | Reply]:
+        """Phases and steps as they happen, then the reply. Leaving early does not cancel the turn."""
+        queue: asyncio.Queue[Progress | None] = asyncio.Queue()
+        turn = asyncio.create_task(
+            self.take({"text": text, **parts}, key=key, proof=proof, listener=queue.put_nowait)
+        )
+        self.link.background.add(turn)
+        turn.add_done_callback(_finished(self.link, queue))
+        while progress := await queue.get():
+            yield progress
+        yield Reply.model_validate_json(turn.result())
+
+    async def turns(
+        self, *, limit: int | None = None, before: int | None = None, after: int | None = None
+    ) -> list[PastTurn]:
+        """One page, oldest first: the latest turns, those `before` a cursor, or those `after` one."""
+        limit = self.link.limits.page if limit is None else limit
+        self.link.check_page(limit)
+        if any(cursor is not None and not 0 <= cursor < 2**62 for cursor in (before, after)):
+            raise InvalidInput("A cursor is the .cursor of a turn, or 0 for the start.")
+        page: list[PastTurn] = await self._call("turns", self.caller, self.id, limit, before, after)
+        return page
+
+    async def take(
+        self,
+        fields: dict[str, Any],
+        *,
+        key: str | None,
+        proof: str | None = None,
+        authority: Authority = USER,
+        listener: Listener | None = None,
+    ) -> str:
+        """A turn from the fields of a `TurnInput`, and its reply as the stored JSON."""
+        limits = self.link.limits
+        if key is not None:
+            limits.check_id("key", key)
+        stored_input = admit_input(fields, limits)
+        turn = turn_id(self.id, key or uuid4().hex, authority)
+
+        async def in_order(_: None) -> str:
+            known = authority
+            if proof is not None and (click := fields.get("click")):
+                card = Click.model_validate(click).card
+                known = known.but(proved=await self._call("verify", self.caller, self.id, card, proof))
+            extra = () if known is USER else (known,)
+            reply: str = await self._call(
+                "turn", self.caller, self.id, turn, stored_input, *extra, listener=listener
+            )
+            return reply
+
+        return await self.link.order.ask((self.caller, self.id), in_order)
+
+    def _call(self, method: str, *args: Any, listener: Listener | None = None) -> Awaitable[Any]:
+        return self.link.call(self.caller.account, self.id, method, *args, listener=listener)
+
+
+def _finished(link: Link, queue: asyncio.Queue[Progress | None]) -> Callable[[asyncio.Task[str]], None]:
+    def finished(turn: asyncio.Task[str]) -> None:
+        link.background.discard(turn)
+        queue.put_nowait(None)
+        if not turn.cancelled():
+            turn.exception()  # Marks it as seen, in case the caller has left.
+
+    return finished

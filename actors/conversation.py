@@ -1,0 +1,113 @@
+"""The conversation actor: one turn at a time, and no new turn until the unfinished one is settled."""
+
+import asyncio
+import logging
+from time import monotonic
+
+from turnledger.actors.channel import Listener
+from turnledger.actors.pipeline import Attempt
+from turnledger.actors.services import Services
+from turnledger.domain.batch import Lease
+from turnledger.domain.cards import StoredCard
+from turnledger.domain.commands import Command
+from turnledger.domain.errors import Busy, Fenced, Unavailable
+from turnledger.domain.scene import Scene
+from turnledger.domain.turns import Turn
+from turnledger.domain.values import CaseKey
+from turnledger.journal.reader import Reader, StoredTurn
+from turnledger.journal.store import StoredWorld
+from turnledger.journal.turn_steps import Accepted, Answered, Arrival
+from turnledger.recovery.decision import decide
+
+log = logging.getLogger("turnledger")
+
+POLL_SECONDS = 0.1
+
+
+class ConversationActor:
+    def __init__(self, services: Services, account: str) -> None:
+        self._services = services
+        self._account = account
+
+    async def take(self, turn: Turn, stored_input: str, listener: Listener | None = None) -> str:
+        """Returns the reply as it is stored, whether this attempt, an earlier one or another host made it."""
+        services, deadline = self._services, None
+        arrival = Arrival(turn, stored_input, self._named_cases(turn))
+        while True:
+            found = await services.writer.accept(arrival)
+            if isinstance(found, Answered):
+                return found.reply
+            if isinstance(found, Accepted):
+                snapshots = {snapshot.case: snapshot for snapshot in found.snapshots}
+                scene = Scene(
+                    services.app,
+                    turn,
+                    StoredWorld(services.store, turn),
+                    found.memory,
+                    found.cards,
+                    snapshots,
+                )
+                try:
+                    return await Attempt(services, scene, Lease(turn.id, 1), listener).run()
+                except Exception as error:
+                    _note(turn.id, error)
+            elif found.turn and not await self.settle(found.turn):
+                deadline = deadline or monotonic() + services.app.limits.commit_seconds
+                if monotonic() > deadline and found.turn == turn.id:
+                    raise Unavailable("The turn is not finished yet. Send it again under the same key.")
+                if monotonic() > deadline:
+                    raise Busy("The conversation's previous turn is not finished yet. Try again shortly.")
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def settle(self, turn_id: str) -> bool:
+        """One attempt to finish a turn. False if it failed, or if the turn is not this host's to take."""
+        lease = await self._services.writer.take_over(turn_id)
+        if lease is None:
+            return False
+        try:
+            await self._recover(lease)
+        except Exception as error:
+            _note(turn_id, error)
+            return False
+        return True
+
+    async def _recover(self, lease: Lease) -> None:
+        services = self._services
+        allowed = services.app.limits.attempts
+
+        def load(reader: Reader) -> tuple[StoredTurn, list[Command], list[StoredCard]]:
+            stored = reader.turn(self._account, lease.turn, bare=lease.attempt > allowed)
+            if lease.attempt > allowed:
+                return stored, [], []
+            click = stored.turn.input.click
+            commands = [command for command, _ in reader.commands(self._account, stored.command_ids)]
+            cards = reader.cards(stored.turn.conversation, click.card if click else None, ignoring=lease.turn)
+            return stored, commands, cards
+
+        stored, commands, cards = await services.store.read(load)
+        scene = Scene(
+            services.app, stored.turn, StoredWorld(services.store, stored.turn), stored.memory, cards
+        )
+        attempt = Attempt(services, scene, lease)
+        match decide(stored.phase, lease.attempt, allowed):
+            case "give_up":
+                await attempt.give_up(stored.command_ids if stored.phase == "committed" else ())
+            case "restart_interpretation":
+                await attempt.run()
+            case "resume_commands" | "regenerate_response" as decision:
+                assert stored.plan is not None
+                scene.tokens.update(stored.plan.seen.tokens)
+                await attempt.resume(stored.plan, commands, pending=decision == "resume_commands")
+
+    def _named_cases(self, turn: Turn) -> list[CaseKey]:
+        named = [CaseKey(act.operation.partition(".")[0], act.case) for act in turn.input.acts if act.case]
+        named += [turn.input.origin] if turn.input.origin else []
+        return [case for case in dict.fromkeys(named) if case.workflow in self._services.app.workflows]
+
+
+def _note(turn_id: str, error: Exception) -> None:
+    """Whatever ended an attempt, the next one finds out from the journal how far it got."""
+    if isinstance(error, Fenced | Unavailable):
+        log.info("Turn %s: %s", turn_id, error)
+    else:
+        log.error("Turn %s: an attempt failed", turn_id, exc_info=error)
