@@ -1,4 +1,4 @@
-"""The command line. Each module's `register` adds its commands, and imports the runtime only when one runs."""
+"""The command line. Each `register` adds commands, which import the runtime only when they run."""
 
 import logging
 import pkgutil
