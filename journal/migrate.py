@@ -9,7 +9,7 @@ import psycopg
 from turnledger.domain.errors import SetupError
 from turnledger.domain.workflow import Workflow
 from turnledger.journal.session import Connection, connect
-from turnledger.journal.snapshots import DefaultTable
+from turnledger.journal.snapshots import table_of
 
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended('turnledger.migrations', 0));"
 _LEDGER = """CREATE SCHEMA IF NOT EXISTS turnledger;
@@ -43,8 +43,8 @@ def pending_statements(connection: Connection, workflows: Iterable[Workflow[Any]
     for version, text in known.items():
         if version not in applied:
             statements += [text.strip(), f"INSERT INTO turnledger.migrations (version) VALUES ({version});"]
-    tables = [DefaultTable(workflow) for workflow in workflows if workflow.snapshots is None]
-    return statements + [table.definition for table in tables if not _exists(connection, table.name)]
+    tables = {name: text for workflow in workflows for name, text in table_of(workflow).definitions.items()}
+    return statements + [text.strip() for name, text in tables.items() if not _exists(connection, name)]
 
 
 def migrate(url: str, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:

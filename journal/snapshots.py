@@ -20,6 +20,9 @@ Stored = dict[Address, bytes]
 
 
 class Table(Protocol):
+    definitions: Mapping[str, str]
+    """Statements for `migrate`, each under the name of a table whose absence calls for it."""
+
     def load(self, connection: Connection, cases: Sequence[Address], *, lock: bool) -> Callable[[], Stored]:
         """Asks now and answers when called, so that several reads can share a round trip."""
 
@@ -30,10 +33,10 @@ class Table(Protocol):
 class DefaultTable:
     def __init__(self, workflow: Workflow[Any]) -> None:
         self.name = name = Identifier("public", f"{workflow.name}_snapshots").as_string()
-        self.definition = (
-            f"CREATE TABLE {name} (account text NOT NULL, id text NOT NULL, state json NOT NULL, "
+        self.definitions: Mapping[str, str] = {
+            name: f"CREATE TABLE {name} (account text NOT NULL, id text NOT NULL, state json NOT NULL, "
             "PRIMARY KEY (account, id)) WITH (fillfactor = 70);"
-        )
+        }
         rows = "json_to_recordset(%s::json) AS b (account text, id text, state text)"
         row = f"SELECT state::text FROM {name} WHERE account = b.account AND id = b.id LIMIT 1"
         self._load = f"SELECT b.account, b.id, s.state FROM {rows}, LATERAL ({row}) s".encode()
@@ -63,6 +66,7 @@ class AdaptedTable:
     def __init__(self, workflow: Workflow[Any], adapter: Snapshots[Any]) -> None:
         self._workflow = workflow
         self._adapter = adapter
+        self.definitions: Mapping[str, str] = getattr(adapter, "definitions", {})
 
     def load(self, connection: Connection, cases: Sequence[Address], *, lock: bool) -> Callable[[], Stored]:
         found = {}
@@ -74,8 +78,10 @@ class AdaptedTable:
         return lambda: found
 
     def save(self, connection: Connection, states: Mapping[Address, bytes], new: set[Address]) -> Stored:
+        create = getattr(self._adapter, "create", self._adapter.save)
         for address, data in states.items():
-            self._call(self._adapter.save, connection, *address, self._workflow.parse(data))
+            write = create if address in new else self._adapter.save
+            self._call(write, connection, *address, self._workflow.parse(data))
         # Columns round and triggers rewrite, and the journal must hold what the tables really hold.
         saved = self.load(connection, list(states), lock=False)()
         if len(saved) < len(states):
@@ -89,6 +95,10 @@ class AdaptedTable:
             raise
         except Exception as error:
             raise Defect(f"The snapshots of {self._workflow.name} raised {type(error).__name__}") from error
+
+
+def table_of(workflow: Workflow[Any]) -> Table:
+    return AdaptedTable(workflow, workflow.snapshots) if workflow.snapshots else DefaultTable(workflow)
 
 
 class CaseRow(NamedTuple):
@@ -105,10 +115,7 @@ class CaseRow(NamedTuple):
 class Tables:
     def __init__(self, workflows: Mapping[str, Workflow[Any]]) -> None:
         self.workflows = workflows
-        self.tables: dict[str, Table] = {
-            name: AdaptedTable(workflow, workflow.snapshots) if workflow.snapshots else DefaultTable(workflow)
-            for name, workflow in workflows.items()
-        }
+        self.tables: dict[str, Table] = {name: table_of(workflow) for name, workflow in workflows.items()}
 
     def load(
         self, connection: Connection, cases: Sequence[tuple[str, CaseKey]], *, lock: bool = False
