@@ -1,5 +1,6 @@
 """The client: the same whether the hosts are embedded, on a cluster or in this process."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any, NamedTuple, overload
 
@@ -56,6 +57,17 @@ class Client:
         self.limits.check_count("bytes of metadata", len(data), self.limits.request_bytes)
         opened = await self.link.call(account, user, "open_conversation", caller, key, data.decode())
         return Chat(self.link, caller, *opened)
+
+    async def user_of(self, conversation: str, *, account: str) -> str:
+        """Whose conversation this is, for an operator of its account."""
+        self.limits.check_id("account", account)
+        user: str = (await self.link.call(account, "", "find_conversation", account, conversation, None))[0]
+        return user
+
+    async def ping(self) -> None:
+        """Returns once every host has read from the database."""
+        router = self.link.router
+        await asyncio.gather(*(router.call(host, "ping") for host in range(len(router.channels))))
 
     def chat(self, account: str, user: str, id: str) -> Chat:
         """A handle made with no round trip. Each use checks that the conversation is this user's."""

@@ -156,6 +156,8 @@ class Attempt:
     ) -> str:
         scene = self._scene
         events, repeated = await self._read_back(plan, failure)
+        if not failure and {event.command for event in events} != set(plan.commands):
+            raise Unavailable("The journal does not show the events of a commit.")
         written = list(dict.fromkeys(event.case for event in events))
         after = await follow_up(scene, understanding, plan, written)
         saved = await self._raise_cards(after.new_cards) if after.new_cards else []
@@ -190,8 +192,6 @@ class Attempt:
             return [], []
         found = await self._services.store.events(self._scene.turn.caller.account, (*plan.repeats, *own))
         events = [event for event in found if event.command in own]
-        if {event.command for event in events} != set(own):
-            raise Unavailable("The journal does not show the events of a commit.")
         return events, [event for event in found if event.command not in own]
 
     async def _raise_cards(self, cards: Sequence[CardBody]) -> list[Card]:

@@ -30,6 +30,9 @@ class Requests:
     async def limits(self) -> Limits:
         return self._app.limits
 
+    async def ping(self) -> None:
+        await self._read(lambda reader: reader.rows("ping"))
+
     async def open_conversation(
         self, caller: Caller, key: str | None, metadata: str
     ) -> tuple[str, dict[str, Any]]:

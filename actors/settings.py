@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     data_dir: Path = Path(".turnledger")
     database_url: str | None = Field(default=None, repr=False)
     ray_address: str | None = None
+    model: str | None = None
     # The client and PostgreSQL need about as much CPU as the hosts do.
     hosts: PositiveInt = Field(default_factory=lambda: min(4, max(1, (os.cpu_count() or 2) // 2)))
     host_turns: PositiveInt = 20_000

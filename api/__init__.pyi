@@ -61,5 +61,11 @@ from .domain.values import Caller as Caller
 from .domain.values import Money as Money
 from .domain.wording import Say as Say
 from .domain.workflow import Workflow as Workflow
+from .gateway.app import create_gateway as create_gateway
+from .gateway.identity import Identity as Identity
+from .gateway.shares import GatewayLimits as GatewayLimits
+from .gateway.tokens import Tokens as Tokens
+from .gateway.webhooks import Callback as Callback
+from .gateway.webhooks import SignedWebhook as SignedWebhook
 from .language.providers import Models as Models
 from .runtime import start as start

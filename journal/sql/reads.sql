@@ -1,3 +1,6 @@
+-- name: ping
+SELECT max(version) FROM turnledger.migrations;
+
 -- name: cases
 SELECT stream::text, revision, digest, owner, workflow_version FROM turnledger.cases
 WHERE stream = ANY (%(streams)s::uuid[]);
