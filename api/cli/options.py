@@ -7,11 +7,13 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
+    from turnledger.actors.client import Client
     from turnledger.domain.app import App
 
 T = TypeVar("T")
@@ -22,27 +24,41 @@ OptionalAppName = Annotated[str | None, _APP]
 DataDir = Annotated[Path | None, typer.Option(help="The embedded database's folder; .turnledger by default.")]
 DatabaseUrl = Annotated[str | None, typer.Option(help="Use this PostgreSQL instead of the embedded one.")]
 RayAddress = Annotated[str | None, typer.Option(help="Use this Ray cluster instead of the embedded one.")]
+ModelName = Annotated[
+    str | None, typer.Option(metavar="PROVIDER:NAME", help="Read messages with this model.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def load_module(name: str) -> ModuleType:
+    from turnledger.domain.errors import SetupError
+
+    module = name.partition(":")[0].removesuffix(".py").strip("./").replace("/", ".")
+    if not module:
+        raise SetupError("Name the application like --app shop:app.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise SetupError(f"{module} cannot be imported from this folder: {error}.") from None
 
 
 def load_app(name: str) -> "App":
     from turnledger.domain.app import App
     from turnledger.domain.errors import SetupError
 
-    module_name, _, attribute = name.partition(":")
-    module_name = module_name.removesuffix(".py").strip("./").replace("/", ".")
-    if not module_name:
-        raise SetupError("Name the application like --app shop:app.")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        module = import_module(module_name)
-    except ModuleNotFoundError as error:
-        raise SetupError(f"{module_name} cannot be imported from this folder: {error}.") from None
-    app = getattr(module, attribute or "app", None)
+    module, attribute = load_module(name), name.partition(":")[2] or "app"
+    app = getattr(module, attribute, None)
     if not isinstance(app, App):
-        raise SetupError(f"{module_name} has no App called {attribute or 'app'!r}.")
+        raise SetupError(f"{module.__name__} has no App called {attribute!r}.")
     return app
+
+
+async def seed(name: str, client: "Client", account: str, user: str) -> None:
+    """Runs the application's `seed`, if its module has one, so that a trial has cases to talk about."""
+    if function := getattr(load_module(name), "seed", None):
+        await function(client, account, user)
 
 
 @contextmanager
