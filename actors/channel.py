@@ -14,6 +14,7 @@ from time import monotonic
 from typing import Any, Literal
 from uuid import uuid4
 
+from turnledger.domain.application_code import Overrun
 from turnledger.domain.errors import TurnledgerError, Unavailable
 
 log = logging.getLogger("turnledger")
@@ -76,6 +77,8 @@ class Channel:
         self._life = life
         self._calls.discard(asyncio.current_task())
         for number, kind, value in messages:
+            if number not in self._waiting:  # It was told earlier not to wait.
+                continue
             done, listener = self._waiting[number] if kind == "progress" else self._waiting.pop(number)
             if kind == "progress" and listener:
                 listener(value)
@@ -118,19 +121,24 @@ class Switchboard:
         self._handle = handle
         self._life = uuid4().hex
         self._lines: dict[str, _Line] = {}
-        self.running: set[asyncio.Task[None]] = set()
+        self.running: dict[asyncio.Task[None], tuple[_Line, int]] = {}
 
     async def exchange(self, channel: str, requests: list[Request]) -> tuple[str, list[Message]]:
         line = self._lines.get(channel) or self._lines.setdefault(channel, _Line())
         line.heard_at = monotonic()
         for request in requests:
             task = asyncio.create_task(self._serve(line, *request))
-            self.running.add(task)
-            task.add_done_callback(self.running.discard)
+            self.running[task] = (line, request[0])
+            task.add_done_callback(self.running.pop)
         if not line.messages:
             await self._park(line)
         messages, line.messages = line.messages, []
         return self._life, messages
+
+    def dismiss_callers(self, error: TurnledgerError) -> None:
+        """Answers all who wait. Their requests still run to their end."""
+        for line, number in self.running.values():
+            line.post(number, "error", type(error)(str(error)))
 
     def forget_silent_callers(self) -> None:
         horizon = monotonic() - FORGET_SECONDS
@@ -158,7 +166,7 @@ class Switchboard:
             )
         except TurnledgerError as error:
             line.post(number, "error", error)
-        except Exception as error:
+        except (Exception, Overrun) as error:
             log.exception("A %s request failed", method)
             line.post(
                 number, "error", TurnledgerError(f"The host failed with {type(error).__name__}; see its log.")

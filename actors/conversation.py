@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from contextlib import nullcontext
+from functools import partial
 from time import monotonic
 
 from turnledger.actors.channel import Listener
@@ -17,6 +19,7 @@ from turnledger.domain.values import CaseKey
 from turnledger.journal.reader import Reader, StoredTurn
 from turnledger.journal.store import StoredWorld
 from turnledger.journal.turn_steps import Accepted, Answered, Arrival
+from turnledger.journal.unfinished import attempts_so_far
 from turnledger.recovery.decision import decide
 
 log = logging.getLogger("turnledger")
@@ -25,9 +28,10 @@ POLL_SECONDS = 0.1
 
 
 class ConversationActor:
-    def __init__(self, services: Services, account: str) -> None:
+    def __init__(self, services: Services, account: str, last_attempts: asyncio.Lock) -> None:
         self._services = services
         self._account = account
+        self._last_attempts = last_attempts
 
     async def take(self, turn: Turn, stored_input: str, listener: Listener | None = None) -> str:
         """Returns the reply as it is stored, whether this attempt, an earlier one or another host made it."""
@@ -61,14 +65,21 @@ class ConversationActor:
 
     async def settle(self, turn_id: str) -> bool:
         """One attempt to finish a turn. False if it failed, or if the turn is not this host's to take."""
-        lease = await self._services.writer.take_over(turn_id)
-        if lease is None:
+        services = self._services
+        used = await services.store.read(partial(attempts_so_far, turn=turn_id, owner=services.writer.owner))
+        if used is None:
             return False
-        try:
-            await self._recover(lease)
-        except Exception as error:
-            _note(turn_id, error)
-            return False
+        # A turn that brings its host down uses up its neighbours' attempts too. So a host makes last
+        # attempts one at a time, and counts each only when it starts.
+        async with self._last_attempts if used + 1 == services.app.limits.attempts else nullcontext():
+            lease = await services.writer.take_over(turn_id)
+            if lease is None:
+                return False
+            try:
+                await self._recover(lease)
+            except Exception as error:
+                _note(turn_id, error)
+                return False
         return True
 
     async def _recover(self, lease: Lease) -> None:

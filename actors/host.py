@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from turnledger.actors.case import CaseActor
@@ -12,25 +12,40 @@ from turnledger.actors.channel import Exchange, Listener, Switchboard
 from turnledger.actors.conversation import ConversationActor
 from turnledger.actors.mailbox import Mailboxes
 from turnledger.actors.placement import Router
+from turnledger.actors.pulse import Pulse
 from turnledger.actors.requests import Requests
 from turnledger.actors.services import Services
 from turnledger.actors.settings import Settings
+from turnledger.actors.watchdog import Watchdog
 from turnledger.domain.app import App
 from turnledger.domain.batch import Batch
-from turnledger.domain.errors import Busy, TurnledgerError
+from turnledger.domain.errors import Busy, Unavailable
 from turnledger.domain.turns import USER, Authority, Turn, TurnInput
 from turnledger.domain.values import Caller, CaseKey
 from turnledger.journal.commit import Committed
 from turnledger.journal.store import Store
+from turnledger.journal.unfinished import OpenTurn
 from turnledger.journal.writer import Writer
+from turnledger.recovery.chores import repeat
+from turnledger.recovery.sweep import Sweep
 
 log = logging.getLogger("turnledger")
 
 DRAIN_SECONDS = 10
+CODE_SECONDS = 3
+SILENT = "The database does not answer. Sending again under the same key is safe."
 
 
 class Host:
-    def __init__(self, app: App, settings: Settings, index: int, reach: Callable[[int], Exchange]) -> None:
+    def __init__(
+        self,
+        app: App,
+        settings: Settings,
+        index: int,
+        reach: Callable[[int], Exchange],
+        name: str | None = None,
+    ) -> None:
+        """`name` goes with its heartbeat, and is how a supervisor knows it."""
         assert settings.database_url is not None
         url, seconds = settings.database_url, app.limits.commit_seconds
         self.index = index
@@ -42,9 +57,13 @@ class Host:
             Writer(url, app.workflows, seconds=seconds),
             self._execute,
         )
+        self._pulse = Pulse(url, services.writer.owner, name or f"host-{index}", settings.lease_seconds)
+        self.sweep = Sweep(services.store, services.writer, self, app.options.clock)
+        last_attempts = asyncio.Lock()
         # The user is part of the key, so a stranger's requests never wait in, or learn of, this mailbox.
         self.conversations: Mailboxes[tuple[Caller, str], ConversationActor] = Mailboxes(
-            lambda key: ConversationActor(services, key[0].account), waiting=app.limits.waiting_turns
+            lambda key: ConversationActor(services, key[0].account, last_attempts),
+            waiting=app.limits.waiting_turns,
         )
         self.cases: Mailboxes[tuple[str, CaseKey], CaseActor] = Mailboxes(lambda key: CaseActor(services))
         self._requests = Requests(services)
@@ -53,12 +72,15 @@ class Host:
         self._chores: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        pace = self._settings.lease_seconds / 5
+        loop = asyncio.get_running_loop()
+        for check in self._of_the_model("check"):
+            await asyncio.to_thread(check)
+        dismiss = partial(loop.call_soon_threadsafe, self._switchboard.dismiss_callers, Unavailable(SILENT))
+        await self._pulse.start(Watchdog(CODE_SECONDS), dismiss)
         self._chores = [
-            asyncio.create_task(_repeat(self._beat, pace)),
-            asyncio.create_task(_repeat(self._pick_up_dropped_turns, 2 * pace)),
+            asyncio.create_task(self.sweep.run(self._settings.lease_seconds / 5)),
+            asyncio.create_task(repeat(self._forget_silent_callers, self._settings.lease_seconds)),
         ]
-        await self._beat()
 
     async def stop(self) -> None:
         """Lets running turns finish, then frees the rest for other hosts."""
@@ -69,14 +91,33 @@ class Host:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         self._router.close()
-        with suppress(TurnledgerError):
-            await self.services.writer.retire()
+        await self._pulse.stop()
         await asyncio.gather(self.services.store.close(), self.services.writer.close())
+        for close in self._of_the_model("close"):
+            try:
+                await close()
+            except Exception:
+                log.exception("The model's client did not close")
+
+    def is_asleep(self, turn: OpenTurn) -> bool:
+        """A conversation that is at work settles its own turn."""
+        here = self._router.host_of(turn.caller.account, turn.conversation) == self.index
+        return here and (turn.caller, turn.conversation) not in self.conversations
+
+    async def settle(self, turn: OpenTurn) -> bool:
+        return await self.conversations.ask((turn.caller, turn.conversation), lambda a: a.settle(turn.id))
 
     def _handle(self, method: str, args: tuple[Any, ...], listener: Listener | None) -> Awaitable[Any]:
+        if self._pulse.database_is_silent:
+            raise Unavailable(SILENT)
         if method == "turn":
             return self._turn(listener, *args)
-        own: dict[str, Callable[..., Awaitable[Any]]] = {"commit": self._commit, "settle": self._settle}
+        own: dict[str, Callable[..., Awaitable[Any]]] = {
+            "commit": self._commit,
+            "pid": self._pid,
+            "settle_turns": self.sweep.settle_turns,
+            "expire_cards": self.sweep.expire_cards,
+        }
         return (own.get(method) or getattr(self._requests, method))(*args)
 
     async def _turn(
@@ -99,12 +140,6 @@ class Host:
 
         return await self.conversations.ask((caller, conversation), take)
 
-    async def _settle(self, caller: Caller, conversation: str, turn_id: str) -> bool:
-        """True if this call finished the turn. A conversation that is at work settles its own."""
-        if (caller, conversation) in self.conversations:
-            return False
-        return await self.conversations.ask((caller, conversation), lambda actor: actor.settle(turn_id))
-
     async def _execute(self, batch: Batch) -> Committed:
         host = self._router.host_of(batch.account, "\0".join(min(batch.seen)))
         if host == self.index:
@@ -115,29 +150,14 @@ class Host:
     def _commit(self, batch: Batch) -> Awaitable[Committed]:
         return self.cases.ask((batch.account, min(batch.seen)), lambda actor: actor.commit(batch))
 
-    async def _beat(self) -> None:
+    async def _pid(self) -> int:
+        return os.getpid()
+
+    async def _forget_silent_callers(self) -> None:
         self._switchboard.forget_silent_callers()
-        await self.services.writer.heartbeat(f"host-{self.index}", self._settings.lease_seconds)
 
-    async def _pick_up_dropped_turns(self) -> None:
-        """A turn left behind while the database was away is still this host's, so no other may take it."""
-        services = self.services
-        before, owner = services.app.options.clock() + timedelta(minutes=1), services.writer.owner
-        turns = await services.store.read(
-            lambda reader: reader.unfinished_turns(before, owner=owner, limit=500)
-        )
-        await asyncio.gather(
-            *(self._settle(Caller(t.account, t.user), t.conversation, t.id) for t in turns),
-            return_exceptions=True,
-        )
-
-
-async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        try:
-            await chore()
-        except TurnledgerError as error:
-            log.info("%s: %s", chore.__name__, error)
-        except Exception:
-            log.exception("%s failed", chore.__name__)
+    def _of_the_model(self, method: str) -> list[Callable[[], Any]]:
+        """The interpreter's and the narrator's method of this name, once if they are one object."""
+        options = self.services.app.options
+        parts = {id(part): part for part in (options.interpreter, options.narrator)}
+        return [getattr(part, method) for part in parts.values() if hasattr(part, method)]

@@ -5,6 +5,7 @@ import os
 import pickle
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -18,7 +19,8 @@ from turnledger.actors.host import DRAIN_SECONDS, Host
 from turnledger.actors.placement import Router
 from turnledger.actors.settings import Settings
 from turnledger.domain.app import App
-from turnledger.domain.errors import SetupError, Unavailable
+from turnledger.domain.errors import SetupError, TurnledgerError
+from turnledger.recovery.supervisor import supervise
 
 NAMESPACE = "turnledger"
 START_SECONDS = 120
@@ -29,7 +31,7 @@ def host_name(index: int) -> str:
 
 
 class RayHost:
-    """Ray runs the constructor again after a crash, so the host starts itself on its first call."""
+    """Ray runs the constructor again after a crash. The host starts beside it, so that pings are answered."""
 
     def __init__(self, app: bytes, settings: Settings, index: int, namespace: str) -> None:
         self._app = app
@@ -37,15 +39,18 @@ class RayHost:
         self._reach = partial(reach, namespace)
         self._settings = settings
         self._host: Host | None = None
+        self._name = f"{namespace}/{host_name(index)}"
         self._starting = asyncio.Lock()
+        self._start = asyncio.create_task(self._started())
+        # A start that fails is tried again by the next call, whose caller gets the error.
+        self._start.add_done_callback(asyncio.Task.exception)
 
     async def _started(self) -> Host:
         async with self._starting:
             if self._host is None:
-                host = Host(pickle.loads(self._app), self._settings, self._index, self._reach)
-                # With the database away, it still serves, and tells its callers so.
-                with suppress(Unavailable):
-                    await host.start()
+                app = await asyncio.to_thread(pickle.loads, self._app)
+                host = Host(app, self._settings, self._index, self._reach, self._name)
+                await host.start()
                 self._host = host
         return self._host
 
@@ -55,6 +60,9 @@ class RayHost:
     async def describe(self) -> dict[str, Any]:
         await self._started()
         return {"pid": os.getpid(), "hosts": self._settings.hosts}
+
+    async def ping(self) -> None:
+        """An answer shows that the event loop runs."""
 
     async def stop(self) -> None:
         if self._host:
@@ -107,6 +115,37 @@ class RayHosts:
         return actor.options(**options, **named).remote(self._app, self._settings, index, self.namespace)
 
 
+@dataclass(frozen=True)
+class SupervisedHost:
+    hosts: RayHosts
+    index: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.hosts.namespace}/{host_name(self.index)}"
+
+    async def ping(self) -> None:
+        """Makes the host anew if it is gone for good. While it restarts, Ray answers with an error."""
+        with suppress(RayError):
+            await (await asyncio.to_thread(self.hosts.ensure, self.index)).ping.remote()
+
+    async def replace(self) -> None:
+        handle = await asyncio.to_thread(self.hosts.ensure, self.index)
+        await asyncio.to_thread(ray.kill, handle, no_restart=False)
+
+
+@asynccontextmanager
+async def supervised(hosts: RayHosts, settings: Settings) -> AsyncIterator[None]:
+    assert settings.database_url is not None
+    each = [SupervisedHost(hosts, index) for index in range(settings.hosts)]
+    supervisor = asyncio.create_task(supervise(settings.database_url, each, settings.lease_seconds))
+    try:
+        yield
+    finally:
+        supervisor.cancel()
+        await asyncio.wait([supervisor])
+
+
 @asynccontextmanager
 async def ray_hosts(app: App, settings: Settings) -> AsyncIterator[Router]:
     """On an embedded Ray the hosts are this call's own, and end with it."""
@@ -119,10 +158,13 @@ async def ray_hosts(app: App, settings: Settings) -> AsyncIterator[Router]:
             async with asyncio.timeout(START_SECONDS):
                 await asyncio.gather(*(handle.describe.remote() for handle in handles))
         except (RayError, TimeoutError) as error:
+            if isinstance(cause := getattr(error, "cause", None), TurnledgerError):
+                raise cause from None
             raise SetupError(
                 f"A host did not start: {str(error).strip().splitlines()[-1:] or 'timed out'}"
             ) from error
-        yield router
+        async with supervised(hosts, settings):
+            yield router
     finally:
         router.close()
         if own:
