@@ -1,0 +1,84 @@
+"""The outbox's rows, on one connection. A send of another account reads as not found."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from turnledger.domain.errors import NotFound
+from turnledger.domain.sends import OutboxStatus, StoredSend
+from turnledger.journal.queries import as_uuid, uuid_array
+from turnledger.journal.reader import Reader
+from turnledger.journal.session import Connection
+
+FIRST_PAGE = str(UUID(int=0))
+
+Queue = tuple[OutboxStatus, str]
+"""The rows of one status for one destination."""
+
+
+class Due(NamedTuple):
+    now: datetime
+    queues: list[Queue]
+    deliveries: bool
+
+
+class Claim(NamedTuple):
+    """Asked again under the same `claim` id, it gives the same rows, so a lost answer strands none."""
+
+    claim: str
+    worker: str
+    destination: str
+    deduplicates: bool
+    limit: int
+    seconds: float
+    before: datetime | None = None
+
+
+class Outbox:
+    def __init__(self, connection: Connection) -> None:
+        self._rows = Reader(connection).rows
+
+    def due(self, queues: Sequence[Queue], before: datetime | None) -> Due:
+        statuses, destinations = [status for status, _ in queues], [name for _, name in queues]
+        [(now, found, deliveries)] = self._rows(
+            "due_sends", statuses=statuses, destinations=destinations, before=before
+        )
+        return Due(now, [(status, name) for status, name in found], deliveries)
+
+    def claim(self, claim: Claim) -> list[StoredSend]:
+        self._rows("hold_key", key=claim.claim)
+        asked = claim._asdict()
+        sends = self._sends("sends_of_claim", **asked) or self._sends("claim_sends", **asked)
+        return sorted(sends, key=lambda send: send.created_at)
+
+    def claim_look_ups(self, claim: Claim) -> list[StoredSend]:
+        return self._sends("claim_look_ups", **claim._asdict())
+
+    def renew(self, worker: str, ids: Sequence[str], seconds: float) -> dict[str, int]:
+        """The attempt number of each send that the worker still holds."""
+        return dict(self._rows("renew_leases", worker=worker, ids=uuid_array(ids), seconds=seconds))
+
+    def lock_expired(self, destination: str, held: Sequence[str]) -> list[StoredSend]:
+        return self._sends("lock_expired_sends", destination=destination, held=uuid_array(held))
+
+    def get(self, account: str, send: str, *, lock: bool = False) -> StoredSend:
+        found = self._sends("lock_send" if lock else "send", account=account, id=as_uuid(send))
+        if not found:
+            raise NotFound("There is no such send.")
+        return found[0]
+
+    def save(self, send: StoredSend, *, due_in: float = 0) -> StoredSend:
+        """The caller holds the row's lock."""
+        changes = {"status": send.status, "reason": send.reason, "in_doubt": send.in_doubt}
+        return self._sends("move_send", id=send.id, by=send.settled_by, seconds=due_in, **changes)[0]
+
+    def page(self, account: str, statuses: Sequence[str], limit: int, after: str | None) -> list[StoredSend]:
+        after = self.get(account, after).id if after else FIRST_PAGE
+        return self._sends("sends", account=account, statuses=list(statuses), limit=limit, after=after)
+
+    def accounts(self) -> list[str]:
+        return [account for (account,) in self._rows("accounts_with_sends")]
+
+    def _sends(self, statement: str, /, **parameters: Any) -> list[StoredSend]:
+        return [StoredSend.model_validate_json(text) for (text,) in self._rows(statement, **parameters)]
