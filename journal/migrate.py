@@ -9,7 +9,7 @@ import psycopg
 from turnledger.domain.errors import SetupError
 from turnledger.domain.workflow import Workflow
 from turnledger.journal.session import Connection, connect
-from turnledger.journal.snapshots import table_of
+from turnledger.journal.snapshots import AdaptedTable, table_of
 
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended('turnledger.migrations', 0));"
 _LEDGER = """CREATE SCHEMA IF NOT EXISTS turnledger;
@@ -49,6 +49,7 @@ def pending_statements(connection: Connection, workflows: Iterable[Workflow[Any]
 
 def migrate(url: str, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:
     """Returns the statements that it ran. An up-to-date database needs no right to create anything."""
+    workflows = list(workflows)
     with connect(url) as connection:
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
             raise SetupError(f"The database's encoding is {encoding}. Create it with ENCODING 'UTF8'.")
@@ -59,6 +60,9 @@ def migrate(url: str, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:
                 statements = pending_statements(connection, workflows)
                 for statement in statements:
                     connection.execute(statement.encode(), prepare=False)
+                for table in map(table_of, workflows):
+                    if isinstance(table, AdaptedTable):
+                        table.check(connection)
         except psycopg.Error as error:
             raise SetupError(f"The database cannot be migrated: {str(error).splitlines()[0]}") from error
     return statements

@@ -1,6 +1,7 @@
 """Where a workflow's state lives: in a table that we create, or behind the application's own adapter."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 import psycopg
@@ -8,9 +9,10 @@ from psycopg.sql import Identifier
 from pydantic_core import from_json, to_json
 
 from turnledger.domain.cases import Snapshot, Snapshots
-from turnledger.domain.errors import Defect
-from turnledger.domain.values import CaseKey, digest
+from turnledger.domain.errors import Defect, DefinitionError, TurnledgerError
+from turnledger.domain.values import Caller, CaseKey, digest
 from turnledger.domain.workflow import Workflow
+from turnledger.journal.names import terms_for, terms_of
 from turnledger.journal.queries import as_json
 from turnledger.journal.session import Connection
 
@@ -29,10 +31,13 @@ class Table(Protocol):
     def save(self, connection: Connection, states: Mapping[Address, bytes], new: set[Address]) -> Stored:
         """Returns the states as they will load."""
 
+    def owned(self, connection: Connection, account: str, owner: str) -> Sequence[str] | None:
+        """Every case of the owner, or None if the journal's own list of them is whole."""
+
 
 class DefaultTable:
-    def __init__(self, workflow: Workflow[Any]) -> None:
-        self.name = name = Identifier("public", f"{workflow.name}_snapshots").as_string()
+    def __init__(self, workflow: str) -> None:
+        self.name = name = Identifier("public", f"{workflow}_snapshots").as_string()
         self.definitions: Mapping[str, str] = {
             name: f"CREATE TABLE {name} (account text NOT NULL, id text NOT NULL, state json NOT NULL, "
             "PRIMARY KEY (account, id)) WITH (fillfactor = 70);"
@@ -61,12 +66,35 @@ class DefaultTable:
                 connection.execute(statement.encode(), [as_json(rows)])
         return dict(states)
 
+    def owned(self, connection: Connection, account: str, owner: str) -> None:
+        return None
+
+    def erase(self, connection: Connection, address: Address) -> None:
+        connection.execute(f"DELETE FROM {self.name} WHERE account = %s AND id = %s".encode(), address)
+
 
 class AdaptedTable:
+    """Besides lock, load and save, an adapter may have create, owned, erase, check and definitions."""
+
     def __init__(self, workflow: Workflow[Any], adapter: Snapshots[Any]) -> None:
         self._workflow = workflow
         self._adapter = adapter
         self.definitions: Mapping[str, str] = getattr(adapter, "definitions", {})
+        self._create = getattr(adapter, "create", None) or adapter.save
+        self._owned = getattr(adapter, "owned", None)
+        self._erase = getattr(adapter, "erase", None)
+        self._check = getattr(adapter, "check", None)
+        self.can_erase = self._erase is not None
+        # Rows that the runtime never wrote have owners too. Left unlisted, they would hide an ambiguity.
+        if workflow._owner and not self._owned:
+            raise DefinitionError(
+                f"Workflow {workflow.name!r} reads its owner from the state, so its snapshots must list an "
+                "owner's cases: give them owned(connection, account, owner), or owner_column=."
+            )
+        if self._owned and not workflow._owner:
+            raise DefinitionError(
+                f"Workflow {workflow.name!r} needs owner=, since its snapshots list owners."
+            )
 
     def load(self, connection: Connection, cases: Sequence[Address], *, lock: bool) -> Callable[[], Stored]:
         found = {}
@@ -78,9 +106,8 @@ class AdaptedTable:
         return lambda: found
 
     def save(self, connection: Connection, states: Mapping[Address, bytes], new: set[Address]) -> Stored:
-        create = getattr(self._adapter, "create", self._adapter.save)
         for address, data in states.items():
-            write = create if address in new else self._adapter.save
+            write = self._create if address in new else self._adapter.save
             self._call(write, connection, *address, self._workflow.parse(data))
         # Columns round and triggers rewrite, and the journal must hold what the tables really hold.
         saved = self.load(connection, list(states), lock=False)()
@@ -88,17 +115,32 @@ class AdaptedTable:
             raise Defect(f"The snapshots of {self._workflow.name} do not load a case that they just saved")
         return saved
 
+    def owned(self, connection: Connection, account: str, owner: str) -> Sequence[str] | None:
+        if (owned := self._owned) is None:
+            return None
+        ids: list[str] = self._call(lambda: [str(case_id) for case_id in owned(connection, account, owner)])
+        return ids
+
+    def erase(self, connection: Connection, address: Address) -> None:
+        if self._erase:
+            self._call(self._adapter.lock, connection, *address)
+            self._call(self._erase, connection, *address)
+
+    def check(self, connection: Connection) -> None:
+        if self._check:
+            self._call(self._check, connection)
+
     def _call(self, method: Callable[..., Any], *args: Any) -> Any:
         try:
             return method(*args)
-        except (psycopg.Error, Defect):
+        except (psycopg.Error, TurnledgerError):
             raise
         except Exception as error:
             raise Defect(f"The snapshots of {self._workflow.name} raised {type(error).__name__}") from error
 
 
 def table_of(workflow: Workflow[Any]) -> Table:
-    return AdaptedTable(workflow, workflow.snapshots) if workflow.snapshots else DefaultTable(workflow)
+    return AdaptedTable(workflow, workflow.snapshots) if workflow.snapshots else DefaultTable(workflow.name)
 
 
 class CaseRow(NamedTuple):
@@ -132,6 +174,24 @@ class Tables:
             for name, answer in asked.items()
             for (account, case_id), data in answer().items()
         }
+
+    def owned(
+        self, connection: Connection, caller: Caller, workflow: str, name: str | None, limit: int, whole: bool
+    ) -> list[str] | None:
+        """Searches the application's own tables, where rows come, go and change without the journal."""
+        table, (account, owner) = self.tables[workflow], caller
+        ids = table.owned(connection, account, owner)
+        if ids is None or name is None:
+            return None if ids is None else list(ids[:limit])
+        wanted = set(terms_for(account, owner, workflow, name, whole=whole))
+        declared = self.workflows[workflow]
+
+        def fits(case_id: str) -> bool:
+            data = declared._label and table.load(connection, [(account, case_id)], lock=False)()
+            text = declared.own_label(data[account, case_id]) if data else None
+            return wanted.issubset(terms_of(account, owner, CaseKey(workflow, case_id), text))
+
+        return list(islice(filter(fits, ids), limit))
 
     def snapshot(self, case: CaseKey, row: CaseRow, data: bytes | None) -> Snapshot:
         if data is None:
