@@ -116,6 +116,18 @@ class Chat:
         page: list[PastTurn] = await self._call("turns", self.caller, self.id, limit, before, after)
         return page
 
+    async def follow(self, *, after: int = 0, poll_seconds: float = 0.25) -> AsyncIterator[PastTurn]:
+        """Each finished turn after the cursor, once and in order, for as long as the caller listens."""
+        while True:
+            turns = await self.turns(after=after)
+            # Only the latest turn can still be running. An erased one may have no reply either.
+            finished = turns[:-1] if turns and turns[-1].reply is None else turns
+            for turn in finished:
+                after = turn.cursor
+                yield turn
+            if not finished:
+                await asyncio.sleep(poll_seconds)
+
     async def take(
         self,
         fields: dict[str, Any],

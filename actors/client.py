@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from turnledger.actors.chat import Chat, Link
+from turnledger.actors.outside_effects import OutsideEffects
 from turnledger.actors.placement import Router
 from turnledger.domain.blocks import Card, Reply
 from turnledger.domain.cases import Case, S, Snapshot
@@ -25,7 +26,7 @@ class Review(NamedTuple):
     user: str
 
 
-class Client:
+class Client(OutsideEffects):
     def __init__(self, link: Link) -> None:
         self.link = link
         self.limits = link.limits

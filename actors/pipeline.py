@@ -158,6 +158,10 @@ class Attempt:
         events, repeated = await self._read_back(plan, failure)
         if not failure and {event.command for event in events} != set(plan.commands):
             raise Unavailable("The journal does not show the events of a commit.")
+        if scene.turn.authority.outside and (failure or not plan.writes):
+            # Nobody will see this try, so it raises no card and leaves the memory alone.
+            reply, _ = compose(scene, understanding, plan, FollowUp(), events=(), failure=failure)
+            return await self._deliver(plan, reply, scene.memory, (), failure, len(scene.calls))
         written = list(dict.fromkeys(event.case for event in events))
         after = await follow_up(scene, understanding, plan, written)
         saved = await self._raise_cards(after.new_cards) if after.new_cards else []

@@ -41,6 +41,8 @@ SYSTEM_CONFIG = {
     # Workers stay in the process group that the keeper ends.
     "process_group_cleanup_enabled": False,
     "task_events_report_interval_ms": 0,
+    # A frozen host cannot leave in order, and Ray would wait five seconds for it to.
+    "kill_worker_timeout_milliseconds": 500,
     # Other programs that fill the memory or the disk are no reason to kill hosts or to warn.
     "memory_monitor_refresh_ms": 0,
     "local_fs_capacity_threshold": 1.0,

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from turnledger.actors.outbox_requests import OutboxRequests
 from turnledger.actors.services import Services
 from turnledger.domain.application_code import wait_for
 from turnledger.domain.batch import Batch
@@ -26,6 +27,10 @@ class Requests:
         self._services = services
         self._app = services.app
         self._read = services.store.read
+        self._outbox = OutboxRequests(services)
+
+    async def outbox(self, method: str, *args: Any) -> Any:
+        return await getattr(self._outbox, method)(*args)
 
     async def limits(self) -> Limits:
         return self._app.limits

@@ -2,7 +2,13 @@ from .actors.chat import Chat as Chat
 from .actors.client import Client as Client
 from .actors.client import Review as Review
 from .actors.pipeline import Progress as Progress
+from .actors.planning import PlannedTurn as PlannedTurn
+from .actors.planning import plan_turn as plan_turn
+from .actors.planning import plan_turn_from as plan_turn_from
 from .actors.settings import Settings as Settings
+from .audit.erase import Erasure as Erasure
+from .audit.erase import erase as erase
+from .audit.erase import redact as redact
 from .domain.acts import Act as Act
 from .domain.acts import CardAnswer as CardAnswer
 from .domain.acts import Constraint as Constraint
@@ -55,6 +61,14 @@ from .domain.projection import Obligation as Obligation
 from .domain.projection import Option as Option
 from .domain.projection import Suggestion as Suggestion
 from .domain.projection import View as View
+from .domain.sends import Completed as Completed
+from .domain.sends import Delivery as Delivery
+from .domain.sends import Message as Message
+from .domain.sends import Permanent as Permanent
+from .domain.sends import Retryable as Retryable
+from .domain.sends import Sender as Sender
+from .domain.sends import StoredSend as StoredSend
+from .domain.sends import Unknown as Unknown
 from .domain.turns import Click as Click
 from .domain.turns import Limits as Limits
 from .domain.values import Caller as Caller
@@ -67,5 +81,8 @@ from .gateway.shares import GatewayLimits as GatewayLimits
 from .gateway.tokens import Tokens as Tokens
 from .gateway.webhooks import Callback as Callback
 from .gateway.webhooks import SignedWebhook as SignedWebhook
+from .journal.existing_table import ExistingTable as ExistingTable
 from .language.providers import Models as Models
+from .recovery.dispatcher import OutboxDispatcher as OutboxDispatcher
+from .recovery.http_sender import HttpSender as HttpSender
 from .runtime import start as start

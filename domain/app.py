@@ -19,6 +19,7 @@ from turnledger.domain.errors import DefinitionError, NotFound
 from turnledger.domain.events import Event
 from turnledger.domain.operation import Declared, Operation, Query
 from turnledger.domain.policy import NEEDS_PROOF, Mode
+from turnledger.domain.sends import Sender
 from turnledger.domain.turns import Limits
 from turnledger.domain.values import Caller
 from turnledger.domain.wording import Texts, Wording
@@ -53,6 +54,7 @@ class Options:
     wording: Mapping[str, Texts] = field(default_factory=dict)
     knowledge: Knowledge | None = None
     verifier: Verifier | None = None
+    senders: Mapping[str, Sender] = field(default_factory=dict)
     interpreter: "Interpreter | None" = None
     narrator: "Narrator | None" = None
     clock: Callable[[], datetime] = partial(datetime.now, UTC)  # noqa: RUF009
@@ -80,7 +82,8 @@ class App:
         return App(*self.workflows.values(), **vars(replace(self.options, **options)))
 
     def __getstate__(self) -> tuple[tuple[Workflow[Any], ...], Options]:
-        return tuple(self.workflows.values()), self.options
+        """Senders hold secrets and sockets, and no host uses them."""
+        return tuple(self.workflows.values()), replace(self.options, senders={})
 
     def __setstate__(self, state: tuple[tuple[Workflow[Any], ...], Options]) -> None:
         self._build(*state)

@@ -53,7 +53,7 @@ class Search(NamedTuple):
     whole: bool
 
 
-def owned_cases(connection: Connection, units: Sequence[Search]) -> list[list[str]]:
+def owned_cases(tables: Tables, connection: Connection, units: Sequence[Search]) -> list[list[str]]:
     batch = [
         {
             "n": n,
@@ -65,7 +65,9 @@ def owned_cases(connection: Connection, units: Sequence[Search]) -> list[list[st
         }
         for n, (caller, workflow, name, limit, whole) in enumerate(units)
     ]
-    return [ids for (ids,) in connection.execute(sql("owned_cases"), {"batch": as_json(batch)}).fetchall()]
+    journaled = connection.execute(sql("owned_cases"), {"batch": as_json(batch)}).fetchall()
+    listed = [tables.owned(connection, *unit) for unit in units]
+    return [ids if own is None else own for own, (ids,) in zip(listed, journaled, strict=True)]
 
 
 def read_back(

@@ -28,7 +28,9 @@ _SESSIONS = 3
 
 class Store:
     def __init__(self, url: str, workflows: Mapping[str, Workflow[Any]], *, seconds: float = 30) -> None:
-        self._load: Step[lookups.Wanted, list[Snapshot]] = partial(lookups.load_cases, Tables(workflows))
+        tables = Tables(workflows)
+        self._owned: Step[lookups.Search, list[str]] = partial(lookups.owned_cases, tables)
+        self._load: Step[lookups.Wanted, list[Snapshot]] = partial(lookups.load_cases, tables)
         self._lane = Lane(url, read_only=True, seconds=seconds)
         self._sessions = [Session(url, read_only=True, seconds=seconds) for _ in range(_SESSIONS)]
         self._idle: asyncio.LifoQueue[Session] = asyncio.LifoQueue()
@@ -47,7 +49,7 @@ class Store:
         return self._lane.submit(self._load, (account, keys))
 
     def owned(self, search: lookups.Search) -> Awaitable[list[str]]:
-        return self._lane.submit(lookups.owned_cases, search)
+        return self._lane.submit(self._owned, search)
 
     def events(self, account: str, commands: Sequence[str]) -> Awaitable[list[RecordedEvent]]:
         return self._lane.submit(lookups.read_back, (account, commands))

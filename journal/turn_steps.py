@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from psycopg import errors
+from psycopg import Error, errors
 from pydantic_core import from_json
 
 from turnledger.domain.batch import Lease
@@ -72,8 +72,6 @@ Acceptance = Accepted | Answered | Blocked
 def accept(
     tables: Tables, owner: str, connection: Connection, units: Sequence[Arrival]
 ) -> list[Acceptance | TurnledgerError]:
-    # Read first: once the turns are in, a failure here would have them tried again.
-    loaded = load_cases(tables, connection, [(unit.turn.caller.account, unit.cases) for unit in units])
     batch = [
         {
             "n": n,
@@ -90,6 +88,11 @@ def accept(
     ]
     results: dict[int, Acceptance | TurnledgerError] = {}
     rows = connection.execute(sql("accept"), {"batch": as_json(batch), "owner": owner}).fetchall()
+    # Read only now, so that an erasure finds the row of every turn that saw what it erased.
+    try:
+        loaded = load_cases(tables, connection, [(unit.turn.caller.account, unit.cases) for unit in units])
+    except (Error, TurnledgerError):
+        loaded = [[] for _ in units]  # The turns are in, and each reads its own cases instead.
     for n, accepted, answered, first_input, reply, unfinished, memory, cards in rows:
         if accepted:
             snapshots = loaded[n]

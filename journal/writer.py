@@ -30,7 +30,7 @@ class Writer:
         self._turns = Lane(url, seconds=seconds)
         self._commits = Lane(url, seconds=seconds)
         self._others = Lane(url, seconds=seconds, alone=True)
-        self._pulse = Lane(url, seconds=5, alone=True)
+        self._shared = Lane(url, seconds=seconds)
         self._accept: Step[steps.Arrival, steps.Acceptance] = partial(steps.accept, tables, self.owner)
         self._take_over: Step[str, Lease | None] = partial(steps.take_over, self.owner)
         self._commit: Step[Bundle, Committed] = Committer(tables).commit
@@ -61,6 +61,11 @@ class Writer:
         result: T = await self._others.submit(_transact, work)
         return result
 
+    async def transact_together(self, work: Callable[[Connection], T]) -> T:
+        """Like `transact`, but shares its transaction with whatever else waits."""
+        result: T = await self._shared.submit(_transact, work)
+        return result
+
     async def invalidate_card(self, account: str, card: str) -> None:
         def invalidate(connection: Connection) -> None:
             if not connection.execute(
@@ -70,24 +75,12 @@ class Writer:
 
         await self.transact(invalidate)
 
-    async def heartbeat(self, name: str, lease_seconds: float) -> None:
-        row = {"id": self.owner, "name": name, "lease": lease_seconds}
-        await self._pulse.submit(_statement, ("heartbeat", row))
-
-    async def retire(self) -> None:
-        """Frees this host's unfinished turns at once."""
-        await self._pulse.submit(_statement, ("retire", {"id": self.owner}))
-
     async def close(self) -> None:
         await asyncio.gather(
-            *(lane.close() for lane in (self._turns, self._commits, self._others, self._pulse))
+            *(lane.close() for lane in (self._turns, self._commits, self._others, self._shared))
         )
 
 
 def _transact(connection: Connection, units: Sequence[Callable[[Connection], Any]]) -> list[Any]:
     with connection.transaction():
         return [work(connection) for work in units]
-
-
-def _statement(connection: Connection, units: Sequence[tuple[str, dict[str, Any]]]) -> list[int]:
-    return [connection.execute(sql(name), row).rowcount for name, row in units]

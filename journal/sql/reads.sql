@@ -50,12 +50,17 @@ SELECT memory::text FROM turnledger.turns
 WHERE conversation_id = %(conversation)s::uuid AND phase IN ('delivered', 'failed') ORDER BY seq DESC LIMIT 1;
 
 -- name: turns_before
+-- A try from outside that did nothing is no part of the conversation.
 SELECT id::text, seq, authority::text, input::text, reply::text FROM turnledger.turns
-WHERE conversation_id = %(conversation)s::uuid AND seq < %(cursor)s ORDER BY seq DESC LIMIT %(limit)s;
+WHERE conversation_id = %(conversation)s::uuid AND seq < %(cursor)s
+  AND (authority -> 'outside' IS NULL OR reply::text ~ '"type":"(receipt|card)"')
+ORDER BY seq DESC LIMIT %(limit)s;
 
 -- name: turns_after
 SELECT id::text, seq, authority::text, input::text, reply::text FROM turnledger.turns
-WHERE conversation_id = %(conversation)s::uuid AND seq > %(cursor)s ORDER BY seq LIMIT %(limit)s;
+WHERE conversation_id = %(conversation)s::uuid AND seq > %(cursor)s
+  AND (authority -> 'outside' IS NULL OR reply::text ~ '"type":"(receipt|card)"')
+ORDER BY seq LIMIT %(limit)s;
 
 -- name: unfinished_turns
 SELECT t.id::text, t.conversation_id::text, c.account, c.user_id, t.phase, t.attempt, t.received_at,

@@ -122,10 +122,10 @@ class Planned:
 
 
 @pytest.fixture
-async def steps(database_url):
+async def steps(database_url, sql):
     migrate(database_url, app.workflows.values())
     steps = Steps(database_url)
-    await steps.writer.heartbeat("test", 600)
+    sql("INSERT INTO turnledger.hosts VALUES (%s, 'test', now(), now(), 'infinity')", steps.writer.owner)
     await steps.create()
     yield steps
     await steps.store.close()
@@ -470,7 +470,8 @@ async def test_a_new_blocking_card_replaces_the_active_one_and_fails_its_command
     assert statuses == [("awaiting_confirmation",), ("failed",)]
     with pytest.raises(psycopg.errors.UniqueViolation):
         sql("""INSERT INTO turnledger.cards (id, conversation_id, raised_in, stream, expires_at, blocking,
-               account, kind) SELECT gen_random_uuid(), id, id, stream, now(), true, '', '' FROM turnledger.cards""")
+               account, kind)
+               SELECT gen_random_uuid(), id, id, stream, now(), true, '', '' FROM turnledger.cards""")
 
 
 async def test_a_resolving_card_is_never_replaced(steps):
