@@ -1,0 +1,36 @@
+import pytest
+
+from tests.api.gateway import desk
+from tests.api.gateway.site import TOKENS, Customer, served
+from turnledger.gateway.app import create_gateway
+from turnledger.journal.scratch import scratch_database
+from turnledger.testing.in_process import run_in_process
+
+
+@pytest.fixture(scope="package")
+def gateway_database(postgres_url):
+    with scratch_database(postgres_url) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+async def client(gateway_database):
+    """Tests share a deployment, and each has an account of its own."""
+    async with run_in_process(desk.app, gateway_database) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def gateway(client):
+    return create_gateway(client, TOKENS)
+
+
+@pytest.fixture(scope="module")
+async def http(gateway):
+    async with served(gateway) as http:
+        yield http
+
+
+@pytest.fixture
+async def ada(client, http):
+    return await Customer.of(client, http)
