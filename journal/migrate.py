@@ -24,13 +24,13 @@ def migrations() -> dict[int, str]:
     return dict(sorted((int(f.name[:4]), f.read_text(encoding="utf-8")) for f in folder.iterdir()))
 
 
-def _exists(connection: Connection, table: str) -> bool:
+def table_exists(connection: Connection, table: str) -> bool:
     return bool(connection.execute("SELECT to_regclass(%s)::text", [table]).fetchall()[0][0])
 
 
 def pending_statements(connection: Connection, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:
     known, statements, applied = migrations(), [], set()
-    if _exists(connection, "turnledger.migrations"):
+    if table_exists(connection, "turnledger.migrations"):
         applied = {version for (version,) in connection.execute("SELECT version FROM turnledger.migrations")}
     else:
         statements.append(_LEDGER)
@@ -44,7 +44,7 @@ def pending_statements(connection: Connection, workflows: Iterable[Workflow[Any]
         if version not in applied:
             statements += [text.strip(), f"INSERT INTO turnledger.migrations (version) VALUES ({version});"]
     tables = {name: text for workflow in workflows for name, text in table_of(workflow).definitions.items()}
-    return statements + [text.strip() for name, text in tables.items() if not _exists(connection, name)]
+    return statements + [text.strip() for name, text in tables.items() if not table_exists(connection, name)]
 
 
 def migrate(url: str, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:
@@ -66,3 +66,16 @@ def migrate(url: str, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:
         except psycopg.Error as error:
             raise SetupError(f"The database cannot be migrated: {str(error).splitlines()[0]}") from error
     return statements
+
+
+def script(url: str, workflows: Iterable[Workflow[Any]] = ()) -> str:
+    """What `migrate` would run, as one transaction for psql."""
+    with connect(url) as connection:
+        try:
+            statements = pending_statements(connection, workflows)
+        except psycopg.Error as error:
+            raise SetupError(f"The database cannot be read: {str(error).splitlines()[0]}") from error
+    if not statements:
+        return "-- The database is up to date."
+    closed = [text if text.endswith(";") else f"{text}\n;" for text in statements]
+    return "\n\n".join(["BEGIN;", _LOCK, *closed, "COMMIT;"])

@@ -6,7 +6,7 @@ from itertools import count
 
 from examples.retail.customers import customers
 from examples.retail.records import Address, Customer, Item, Order, Payment, PaymentMethod, Status, Variant
-from turnledger import Client, NotFound
+from turnledger import Client, Conflict, NotFound
 
 CATALOGUE = {
     id: Variant(
@@ -50,8 +50,9 @@ def new_order(user: str, status: Status, item_ids: list[str], paid_with: str) ->
 
 async def seed(client: Client, account: str, user: str) -> None:
     """The account's first user gets orders 1001 to 1003, the next 1004 to 1006. Safe to call again."""
-    with suppress(NotFound):
-        await client.load_case(customers, user, account=account)
+    try:
+        await client.create_case(customers, user, new_customer(user), account=account)
+    except Conflict:  # This customer was erased, or was made in another way.
         return
     orders = [
         new_order(user, "pending", ["11", "21"], "card"),
@@ -63,7 +64,8 @@ async def seed(client: Client, account: str, user: str) -> None:
             if (await client.load_case("order", number, account=account)).owner == user:
                 orders.pop(0)
         except NotFound:
-            await client.create_case("order", number, orders.pop(0).model_dump(), account=account)
+            with suppress(Conflict):  # The id of an erased case stays taken.
+                await client.create_case("order", number, orders[0].model_dump(), account=account)
+                orders.pop(0)
         if not orders:
             break
-    await client.create_case(customers, user, new_customer(user), account=account)
