@@ -36,7 +36,7 @@ class OutboxRequests:
         self._services = services
         self._app = services.app
         self._read = services.store.read
-        self._write = services.writer.transact
+        self._write = services.writer.transact_together
 
     async def faults(self) -> Callable[[str], None] | None:
         return self._app.options.faults
@@ -115,6 +115,8 @@ class OutboxRequests:
         if not send and (await self._services.store.cases(account, [case]))[0].data is None:
             raise NotFound("There is no such case.")
         once = bool(send and name in (send.answer_operation, send.failure_operation))
+        if send and name == send.answer_operation and self._says_nothing(name, arguments):
+            raise InvalidInput(f"The answer has none of the arguments of {name}.")
         if send and once:
             known = (send.payload or {}) if name != send.answer_operation else {}
             arguments = self._taken_by(name, known | arguments | {"send": send.id})
@@ -168,11 +170,18 @@ class OutboxRequests:
 
     def _kept(self, send: StoredSend, verdict: Verdict) -> Verdict:
         if isinstance(verdict, Completed) and verdict.answer and send.answer_operation:
-            return Completed(self._taken_by(send.answer_operation, verdict.answer))
+            name, answer = send.answer_operation, verdict.answer
+            return Completed(None if self._says_nothing(name, answer) else self._taken_by(name, answer))
         return verdict
 
+    def _says_nothing(self, name: str, answer: Mapping[str, Any]) -> bool:
+        """An acknowledgement such as {"ok": true} must not run an answer operation on its defaults."""
+        operation = self._app.operations.get(name)
+        wanted = operation.signature.fields.keys() - {"send"} if operation else set()
+        return bool(answer and wanted and wanted.isdisjoint(answer))
+
     async def _address(self, account: str, case: CaseKey) -> Address:
-        """The conversation that last wrote the case, if its user may still address it, or else the owner's."""
+        """The conversation that last wrote the case, if its user may still address it, else the owner's."""
         [snapshot] = await self._services.store.cases(account, [case])
         last = await self._read(lambda reader: Inbox(reader.connection).last_address(account, case))
         if last and snapshot.data is not None:

@@ -1,4 +1,4 @@
-"""The inbox's rows, on one connection. Each case's deliveries form a queue, of which only the first is due."""
+"""The inbox's rows, on one connection. Each case's deliveries are a queue, and only its first is due."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ class Tried(NamedTuple):
     """The turn of one try, as the journal has it."""
 
     phase: Phase
-    has_commands: bool
+    command_status: str | None
     plan: Plan | None
     ending: Ending | None
 
@@ -55,7 +55,7 @@ class Inbox:
         self._rows("hold_key", key=stream_id(account, case))
 
     def add(self, arrival: Arrival) -> Delivery:
-        """The row under this id, which may be an earlier one. One for a send goes to the send's conversation."""
+        """The row under this id, which may be an earlier one. One for a send goes to its conversation."""
         account, case = arrival.account, arrival.case
         self.lock(account, case)
         row = arrival._asdict() | {"arguments": to_json(arrival.arguments).decode()}
@@ -101,10 +101,10 @@ class Inbox:
         )
 
     def tried(self, turn: str) -> Tried | None:
-        for phase, has_commands, plan, ending in self._rows("turn_of_delivery", id=turn):
+        for phase, command_status, plan, ending in self._rows("turn_of_delivery", id=turn):
             return Tried(
                 phase,
-                has_commands,
+                command_status,
                 Plan.model_validate_json(plan) if plan else None,
                 Ending.model_validate_json(ending) if ending else None,
             )

@@ -1,15 +1,17 @@
 """The outbox's rows, on one connection. A send of another account reads as not found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from turnledger.domain.errors import NotFound
+from turnledger.domain.errors import NotFound, SetupError
 from turnledger.domain.sends import OutboxStatus, StoredSend
+from turnledger.journal.migrate import pending_statements
 from turnledger.journal.queries import as_uuid, uuid_array
 from turnledger.journal.reader import Reader
-from turnledger.journal.session import Connection
+from turnledger.journal.session import Connection, connect
 
 FIRST_PAGE = str(UUID(int=0))
 
@@ -82,3 +84,12 @@ class Outbox:
 
     def _sends(self, statement: str, /, **parameters: Any) -> list[StoredSend]:
         return [StoredSend.model_validate_json(text) for (text,) in self._rows(statement, **parameters)]
+
+
+@contextmanager
+def transaction(url: str) -> Iterator[Connection]:
+    """For an operator's command, which needs no running host."""
+    with connect(url) as connection, connection.transaction():
+        if pending_statements(connection):
+            raise SetupError("The database is not up to date. Start the application on it first.")
+        yield connection

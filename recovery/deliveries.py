@@ -67,10 +67,10 @@ def remedy(connection: Connection, account: str, delivery_id: str, action: Remed
 
 
 def _outcome(turn: Tried) -> tuple[InboxStatus, str | None, str | None]:
-    if turn.phase == "failed":
-        return "pending", (turn.ending and turn.ending.failure) or "turn_failed", None
-    if turn.has_commands:
+    if turn.command_status == "committed":
         return "applied", None, None
+    if turn.command_status or turn.phase == "failed":
+        return "pending", (turn.ending and turn.ending.failure) or "turn_failed", None
     if turn.plan is None or not turn.plan.results:
         return "refused", "erased", None
     result, reason = turn.plan.results[0], " ".join(notice.text for notice in turn.plan.notices)

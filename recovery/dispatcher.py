@@ -60,7 +60,7 @@ class Dispatched:
 
 
 class OutboxDispatcher:
-    """Any number may run at once. A send whose destination is not among `senders` waits for one that has it."""
+    """Any number may run at once. A send to a destination not in `senders` waits for one that has it."""
 
     def __init__(
         self,
@@ -156,8 +156,8 @@ class _Shift:
             "pending": self._claim,
             "outcome_unknown": self._claim_look_ups,
         }
-        # A claim whose answer was lost is asked again, whether or not more is due.
-        work = [*due.queues, *(("pending", destination) for destination in self._claims)]
+        # A claim whose answer was lost is asked again first, before its unsent rows could expire.
+        work = [*(("pending", destination) for destination in self._claims), *due.queues]
         for status, destination in dict.fromkeys(work):
             await starts[status](destination)
         if due.deliveries and (free := DELIVERIES_AT_ONCE - self._busy[None]):

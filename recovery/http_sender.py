@@ -80,7 +80,7 @@ async def _verdict(response: httpx.Response) -> Verdict:
         answer = from_json(body)
     except ValueError:
         return Completed()
-    return Completed(answer if isinstance(answer, dict) else None)
+    return Completed(answer if answer and isinstance(answer, dict) else None)
 
 
 @cache

@@ -62,7 +62,8 @@ SELECT turnledger.delivery_json(d) FROM unnest(%(statuses)s::text[]) AS wanted (
 ORDER BY created_at, id LIMIT %(limit)s;
 
 -- name: turn_of_delivery
-SELECT phase, command_ids IS NOT NULL, plan::text, ending::text FROM turnledger.turns WHERE id = %(id)s::uuid;
+SELECT phase, (SELECT status FROM turnledger.commands WHERE id = command_ids[1]), plan::text, ending::text
+FROM turnledger.turns WHERE id = %(id)s::uuid;
 
 -- name: last_conversation_of_case
 SELECT c.id::text, c.user_id,
