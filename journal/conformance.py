@@ -1,6 +1,8 @@
 """Tries an application's snapshot adapter against the rules that the commit relies on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -10,6 +12,8 @@ from psycopg.pq import TransactionStatus
 from turnledger.domain.workflow import Workflow
 from turnledger.journal.session import Connection, connect
 from turnledger.journal.snapshots import AdaptedTable, Address
+
+_BLOCKED = "SELECT 1 WHERE cardinality(pg_blocking_pids(%s)) > 0"
 
 
 def faults(
@@ -31,15 +35,19 @@ class _Trial:
         assert workflow.snapshots is not None
         self._workflow, self._table = workflow, AdaptedTable(workflow, workflow.snapshots)
         self._address, self._ours, self._rival = address, ours, rival
+        self._rival_pid = rival.execute("SELECT pg_backend_pid()").fetchall()[0][0]
 
     def run(self, states: Sequence[bytes], outside_writes: Sequence[str]) -> Iterator[str]:
         if self._load(self._ours) is not None:
             yield "load must give None for a case that does not exist: use an id that is free"
             return
         for data in states:
-            yield from self._saving(data)
+            if broken := list(self._saving(data)):
+                yield from broken
+                return  # The other rules cannot be tried without a save that works.
             yield from self._finding(data)
         yield from self._locking(outside_writes)
+        yield from self._waiting(states[-1], outside_writes)
         yield from self._erasing()
 
     def _load(self, connection: Connection, *, lock: bool = False, at: Address | None = None) -> bytes | None:
@@ -91,8 +99,7 @@ class _Trial:
             if unseen:
                 yield f"load must show the effect of: {statement}"
         rivals: dict[str, Callable[[], object]] = {"another lock": lambda: self._load(self._rival, lock=True)}
-        for statement in outside_writes:
-            rivals[statement] = lambda text=statement: self._rival.execute(text.encode())  # type: ignore[misc]
+        rivals |= {text: partial(self._rival.execute, text.encode()) for text in outside_writes}
         with self._ours.transaction():
             self._load(self._ours, lock=True)
             passed = [what for what, attempt in rivals.items() if not self._waits(attempt)]
@@ -105,6 +112,22 @@ class _Trial:
         except errors.LockNotAvailable:
             return True
         return False
+
+    def _waiting(self, data: bytes, outside_writes: Sequence[str]) -> Iterator[str]:
+        """A statement that waits for a row which is then deleted and inserted again skips that row."""
+        for statement in outside_writes:
+            with ThreadPoolExecutor(1) as pool, self._rival.transaction(force_rollback=True):
+                self._rival.execute("SET LOCAL lock_timeout = '60s'")
+                with self._ours.transaction():
+                    self._load(self._ours, lock=True)
+                    saved = self._table.save(self._ours, {self._address: data}, set())[self._address]
+                    write, rival = pool.submit(self._rival.execute, statement.encode()), self._rival_pid
+                    while not (wait([write], 0.01).done or self._ours.execute(_BLOCKED, [rival]).fetchall()):
+                        pass
+                write.result()
+                lost = self._load(self._rival) == saved
+            if lost:
+                yield f"save must update rows in place, or this is lost while it waits: {statement}"
 
     def _erasing(self) -> Iterator[str]:
         before = self._load(self._ours)

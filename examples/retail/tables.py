@@ -1,4 +1,8 @@
-"""The shop's own lock, load and save. They run on the journal's transaction, and never commit."""
+"""The shop's own lock, load and save. They run on the journal's transaction, and never commit.
+
+Rows are updated in place. Were they deleted and inserted again, an outside UPDATE that is waiting for the
+lock would find its row gone, and be lost.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -54,13 +58,17 @@ class CustomerTables:
             values,
         )
         connection.execute(
-            "DELETE FROM retail.payment_methods WHERE (account, user_id) = (%(account)s, %(id)s)", values
+            """DELETE FROM retail.payment_methods WHERE (account, user_id) = (%(account)s, %(id)s)
+               AND %(state)s::json -> 'payment_methods' -> id IS NULL""",
+            values,
         )
         connection.execute(
             """INSERT INTO retail.payment_methods
                SELECT %(account)s, %(id)s, key, source, balance, brand, last_four
                FROM json_each(%(state)s::json -> 'payment_methods'),
-                   json_populate_record(NULL::retail.payment_methods, value)""",
+                   json_populate_record(NULL::retail.payment_methods, value)
+               ON CONFLICT (account, user_id, id) DO UPDATE SET (source, balance, brand, last_four) =
+                   (excluded.source, excluded.balance, excluded.brand, excluded.last_four)""",
             values,
         )
 
@@ -111,7 +119,7 @@ class OrderTables:
                 SELECT %(account)s, %(id)s, {_ORDER_COLUMNS} FROM {_ORDER_ROW}""",
             values,
         )
-        self._insert_lines(connection, values)
+        self._write_lines(connection, values)
 
     def save(self, connection: Connection, account: str, id: str, order: Order) -> None:
         values = {"account": account, "id": id, "state": order.model_dump_json()}
@@ -120,9 +128,12 @@ class OrderTables:
                 WHERE {_THE_ORDER}""",
             values,
         )
-        connection.execute(f"DELETE FROM retail.order_items WHERE {_OF_ORDER}", values)
-        connection.execute(f"DELETE FROM retail.payments WHERE {_OF_ORDER}", values)
-        self._insert_lines(connection, values)
+        for table, lines in (("order_items", order.items), ("payments", order.payment_history)):
+            connection.execute(
+                f"DELETE FROM retail.{table} WHERE {_OF_ORDER} AND line NOT BETWEEN 1 AND %(lines)s",
+                values | {"lines": len(lines)},
+            )
+        self._write_lines(connection, values)
 
     def owned(self, connection: Connection, account: str, owner: str) -> list[str]:
         rows = connection.execute(
@@ -133,18 +144,24 @@ class OrderTables:
     def erase(self, connection: Connection, account: str, id: str) -> None:
         connection.execute(f"DELETE FROM retail.orders WHERE {_THE_ORDER}", {"account": account, "id": id})
 
-    def _insert_lines(self, connection: Connection, values: dict[str, str]) -> None:
+    def _write_lines(self, connection: Connection, values: dict[str, str]) -> None:
         connection.execute(
             """INSERT INTO retail.order_items
                SELECT %(account)s, %(id)s, ordinality, item_id, product_id, name, price, options
                FROM json_populate_recordset(NULL::retail.order_items, %(state)s::json -> 'items')
-                   WITH ORDINALITY""",
+                   WITH ORDINALITY
+               ON CONFLICT (account, order_id, line) DO UPDATE
+               SET (item_id, product_id, name, price, options) =
+               (excluded.item_id, excluded.product_id, excluded.name, excluded.price, excluded.options)""",
             values,
         )
         connection.execute(
             """INSERT INTO retail.payments
                SELECT %(account)s, %(id)s, ordinality, transaction_type, amount, payment_method_id
                FROM json_populate_recordset(NULL::retail.payments, %(state)s::json -> 'payment_history')
-                   WITH ORDINALITY""",
+                   WITH ORDINALITY
+               ON CONFLICT (account, order_id, line) DO UPDATE
+               SET (transaction_type, amount, payment_method_id) =
+                   (excluded.transaction_type, excluded.amount, excluded.payment_method_id)""",
             values,
         )

@@ -216,6 +216,12 @@ class Commits(OrderTables):
         connection.commit()
 
 
+class ReplacesTheItems(OrderTables):
+    def save(self, connection, account, id, order):
+        connection.execute("DELETE FROM retail.order_items WHERE order_id = %s", [id])
+        super().save(connection, account, id, order)
+
+
 class ListsNothing(OrderTables):
     def owned(self, connection, account, owner):
         return []
@@ -229,6 +235,7 @@ def test_the_conformance_check_names_what_an_adapter_gets_wrong(database_url):
             (IgnoresTheAccount, "one account's case to another"),
             (LosesTheStatus, "every field"),
             (Commits, "never commit"),
+            (ReplacesTheItems, "update rows in place"),
             (ListsNothing, "owned must list"),
         ]
     ):
