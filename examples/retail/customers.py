@@ -3,7 +3,7 @@
 from examples.retail.events import AddressChanged
 from examples.retail.records import Address, Customer
 from examples.retail.tables import CustomerTables
-from turnledger import Confirmation, Risk, Row, Workflow
+from turnledger import Confirmation, Risk, Workflow
 
 ADDRESS_QUESTIONS = {"address1": "What is the street and number?", "zip": "What is the zip code?"}
 
@@ -32,9 +32,9 @@ def change_address(customer: Customer, address: Address) -> AddressChanged | Non
 
 
 @customers.query(says=["show my payment methods", "what is my gift card balance"])
-def payment_methods(customer: Customer) -> list[Row]:
+def payment_methods(customer: Customer) -> str:
     """List the payment methods, with each gift card's balance."""
-    return [
-        Row(str(method) if method.balance is None else f"{method}: ${method.balance:,.2f}", {"id": id})
-        for id, method in customer.payment_methods.items()
-    ]
+    return "\n".join(
+        str(method) if method.balance is None else f"{method}: ${method.balance:,.2f}"
+        for method in customer.payment_methods.values()
+    )

@@ -9,7 +9,7 @@ from examples.retail import events
 from examples.retail.customers import ADDRESS_QUESTIONS, customers
 from examples.retail.records import Address, Catalogue, Customer, Item, Order, Payment, Reason, Variant
 from examples.retail.tables import OrderTables
-from turnledger import Choice, Confirmation, Facts, Further, Refused, Risk, Row, Workflow
+from turnledger import Choice, Confirmation, Facts, Further, Refused, Risk, Workflow
 
 # The order and its customer commit together, so a gift card is never spent twice.
 Buyer = Annotated[Customer, Further(customers, lambda order: order.user_id)]
@@ -87,7 +87,7 @@ def order_workflow(catalogue: Catalogue) -> Workflow[Order]:
         new_item_ids: list[str],
         payment_method_id: str,
     ) -> list[events.ItemsChanged | events.GiftCardUsed]:
-        """Swap items of a pending order, which can then be neither changed nor cancelled."""
+        """Swap items of a pending order, as its last change."""
         order.require("pending", "changed")
         lines, method = order.lines_of(item_ids), buyer.method_id(payment_method_id)
         old = [order.items[line] for line in lines]
@@ -134,7 +134,7 @@ def order_workflow(catalogue: Catalogue) -> Workflow[Order]:
         new_item_ids: list[str],
         payment_method_id: str,
     ) -> events.ExchangeRequested:
-        """Exchange items of a delivered order. No money moves until they come back."""
+        """Exchange items of a delivered order."""
         order.require("delivered", "exchanged")
         old = [order.items[line] for line in order.lines_of(item_ids)]
         new, difference = _replacements(old, new_item_ids, variants)
@@ -153,14 +153,15 @@ def order_workflow(catalogue: Catalogue) -> Workflow[Order]:
         return f"Status: {order.status}. Items: {items}. Ships to {order.address}."
 
     @orders.query(says=["show the alternatives for order {case}"])
-    def alternatives(order: Order) -> list[Row]:
+    def alternatives(order: Order) -> str:
         """List the available variants that an order's items can be swapped for."""
         products, held = {item.product_id for item in order.items}, {item.item_id for item in order.items}
-        return [
-            Row(f"{id}: {variant}, ${variant.price:,.2f}", {"item_id": id})
+        lines = [
+            f"Item {id}: {variant}, ${variant.price:,.2f}"
             for id, variant in catalogue.items()
             if variant.available and variant.product_id in products and id not in held
         ]
+        return "\n".join(lines) or "No other variant is available."
 
     return orders
 

@@ -143,3 +143,12 @@ async def test_a_plain_update_under_an_open_card_makes_the_click_stale_and_survi
     assert (await chat.click(stale.card, "confirm")).receipts
     assert sql("SELECT status FROM retail.orders WHERE id = '1001'") == [("cancelled",)]
     assert sql(check) == [(True,)]
+
+
+async def test_questions_are_answered_from_the_records_and_the_catalogue(chat):
+    reply = await chat.send("show order 1002. show the alternatives for order 1001. show my payment methods")
+    assert [answer.text for answer in reply.answers] == [
+        "Status: pending. Items: Lamp (white), $24.00. Ships to 12 Mill Lane, Dayton, OH 45402, USA.",
+        "Item 12: Kettle (glass), $54.50\nItem 22: Lamp (green), $19.99",
+        "credit card 4242\ngift card: $50.00\npaypal",
+    ]
