@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 from pydantic import Field, PositiveInt
 
-from turnledger.domain.calls import BudgetExhausted, Effort
+from turnledger.domain.calls import BudgetExhausted, Effort, ModelCall
 from turnledger.domain.values import Value
 
 
@@ -45,6 +45,7 @@ class EffortLevel(Value):
     votes: int = 1
     """On the reading and on its verification."""
     cross_check_rounds: int = 0
+    verify: bool = True
     review_reply: bool = True
     history_messages: int
     work_factor: int = 1
@@ -53,7 +54,7 @@ class EffortLevel(Value):
 
 EFFORTS: Mapping[Effort, EffortLevel] = MappingProxyType(
     {
-        "low": EffortLevel(review_reply=False, history_messages=2),
+        "low": EffortLevel(verify=False, review_reply=False, history_messages=2),
         "medium": EffortLevel(history_messages=4),
         "high": EffortLevel(votes=3, cross_check_rounds=2, history_messages=6, work_factor=3, time_factor=2),
     }
@@ -63,12 +64,12 @@ EFFORTS: Mapping[Effort, EffortLevel] = MappingProxyType(
 class Meter:
     """What a stage has spent. Its clock starts when it is made."""
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, spent: Sequence[ModelCall] = ()) -> None:
         self.budget = budget
-        self.calls = 0
-        self.prompt_tokens = 0
+        self.calls = len(spent)
+        self.prompt_tokens = sum(call.input_tokens or 0 for call in spent)
         self.places = asyncio.Semaphore(budget.parallel)
-        self._deadline = time.monotonic() + budget.seconds
+        self._deadline = time.monotonic() + budget.seconds - sum(call.latency_ms for call in spent) / 1000
 
     def admit(self, depth: int, estimate: int) -> float:
         """Charges a call before it is sent, so that calls side by side cannot overspend together.

@@ -61,11 +61,14 @@ class TaskRunner:
         budget: Budget,
         *,
         trace: Callable[[Exchange], object] | None = None,
+        spent: Sequence[ModelCall] = (),
     ) -> None:
+        """`spent` lists the calls of an earlier stage that shares this budget."""
+        self.budget = budget
         self.calls: list[ModelCall] = []
         self._models = models
         self._prompts = prompts
-        self._meter = Meter(budget)
+        self._meter = Meter(budget, spent)
         self._trace = trace
         self._down: set[int] = set()
 

@@ -1,0 +1,213 @@
+"""What a model is told about the conversation. Whatever has an id stands under a token of this turn."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from turnledger.domain.acts import Act, CardAnswer
+from turnledger.domain.arguments import options
+from turnledger.domain.blocks import Reply
+from turnledger.domain.cards import CardBody
+from turnledger.domain.operation import Declared, Operation
+from turnledger.domain.scene import CaseInView, PastTurn, Scene
+from turnledger.domain.values import CaseKey, Money
+from turnledger.domain.wording import shown_fields
+from turnledger.language.budget import EFFORTS
+from turnledger.language.citations import Message
+
+# Stored text is cut, so that no record and no history can spend a turn's tokens.
+LABEL_CHARACTERS = 200
+DETAIL_CHARACTERS = 600
+
+_ID_FIELD = re.compile(r"(?:.*_)?ids?")
+
+
+def cut(text: str, limit: int = DETAIL_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """An act of an earlier turn that lacks a value or a click, or the one that the last ask invites."""
+
+    act: Act
+    waits_for: str
+    kept: bool = True
+    """False for an ask with no stored act behind it."""
+    case_open: bool = False
+    """The act names only the first of several candidates."""
+
+
+class Briefing:
+    def __init__(self, scene: Scene, cases: list[CaseInView], past: list[PastTurn]) -> None:
+        self.scene = scene
+        self.cases = {case.token: case for case in cases}
+        earlier = [(turn.id, turn.input.text) for turn in reversed(past) if turn.input and turn.by_user]
+        self.message = Message(scene.turn.id, scene.turn.input.text, earlier)
+        self.history = [line for turn in past for line in _lines(turn)]
+        self.operations = {key: one for key, one in scene.app.operations.items() if one.via != "outside"}
+        self.offers = {f"o{n}": offer for n, offer in enumerate(scene.memory.offers, 1)}
+        self.cards = [card.body for card in scene.open_cards if card.body]
+        self.buttons = {
+            f"b{n}.{m}": CardAnswer(card=body.card.id, option=button.id)
+            for n, body in enumerate(self.cards, 1)
+            for m, button in enumerate(body.card.options, 1)
+        }
+        waiting = [one for one in self._waiting() if one.act.operation in self.operations]
+        self.waiting = {f"w{n}": one for n, one in enumerate(waiting, 1)}
+
+    @classmethod
+    async def of(cls, scene: Scene) -> Self:
+        turns = EFFORTS[scene.turn.input.effort].history_messages // 2
+        past = [turn for turn in await scene.world.history(turns + 1) if turn.id != scene.turn.id]
+        return cls(scene, await scene.cases_in_view(), past[-turns:])
+
+    def _waiting(self) -> list[Waiting]:
+        memory, ask = self.scene.memory, self.scene.memory.ask
+        found = [Waiting(pending.acts[0], pending.ask.text) for pending in memory.pending]
+        asked = {(one.act.operation, one.act.case) for one in found}
+        for body in self.cards:
+            picks = body.card.kind == "select_target"
+            found += [
+                Waiting(act, f"a click on the card: {body.card.title}", case_open=picks)
+                for act in body.acts
+                if (act.operation, act.case) not in asked
+            ]
+        if ask and ask.operation and all(pending.ask != ask for pending in memory.pending):
+            act = Act(ask.operation, ask.case.id if ask.case else None, dict(ask.arguments))
+            found.append(Waiting(act, ask.text, kept=False))
+        return found
+
+    def conversation(self) -> dict[str, Any]:
+        """What every task needs in order to make sense of a short message."""
+        ask = self.scene.memory.ask
+        told = {
+            "history": self.history,
+            "last_question": ask and {"text": cut(ask.text), "case": self.token(ask.case)},
+            "waiting": [self._show_waiting(token, one) for token, one in self.waiting.items()],
+            "offers": [
+                {"offer": token, "label": cut(o.label), "operation": o.operation, "case": self.token(o.case)}
+                for token, o in self.offers.items()
+            ],
+            "cards": [self._show_card(body) for body in self.cards],
+            "clicked_with_this_message": self.clicked(),
+        }
+        return {name: value for name, value in told.items() if value}
+
+    def catalogue(self) -> dict[str, Any]:
+        """One short line for each operation: only `extract` sees an operation's whole schema."""
+        app = self.scene.app
+        return {
+            "workflows": {
+                name: [field for field, info in workflow.state.model_fields.items() if info.repr]
+                for name, workflow in app.workflows.items()
+            },
+            "operations": {key: _summary(one) for key, one in self.operations.items()},
+            "queries": {key: _summary(one) for key, one in app.queries.items()},
+        }
+
+    def shown_cases(self) -> list[dict[str, Any]]:
+        scene, shown = self.scene, []
+        for token, case in self.cases.items():
+            key = case.snapshot.case
+            state = scene.app.workflows[key.workflow].parse(case.snapshot.data or b"")
+            one = {"case": token, "workflow": key.workflow, "label": cut(case.label, LABEL_CHARACTERS)}
+            one["details"] = cut(scene.say.value(_without_ids(state, key.id)))
+            marks = {
+                "on_screen": key == scene.turn.input.origin,
+                "last_discussed": key in scene.memory.focus[:1],
+            }
+            shown.append(one | {name: True for name, holds in marks.items() if holds})
+        return shown
+
+    def token(self, key: CaseKey | None) -> str | None:
+        return next((token for token, case in self.cases.items() if case.snapshot.case == key), None)
+
+    def state(self, key: CaseKey | None) -> BaseModel | None:
+        snapshot = self.scene.snapshots.get(key) if key else None
+        if snapshot is None or snapshot.data is None:
+            return None
+        return self.scene.app.workflows[snapshot.case.workflow].parse(snapshot.data)  # type: ignore[no-any-return]
+
+    def key_of(self, act: Act) -> CaseKey | None:
+        return CaseKey(act.operation.partition(".")[0], act.case) if act.case else None
+
+    def values(self, declared: Declared, arguments: Mapping[str, Any], key: CaseKey | None) -> dict[str, Any]:
+        """Arguments with labels and tokens in place of ids."""
+        signature, shown = declared.signature, {}
+        cases = {one.key: one.workflow.name for one in signature.further.values()}
+        for name, value in arguments.items():
+            if name not in signature.fields:
+                continue
+            if not signature.fields[name].repr:
+                value = "(hidden)"
+            elif name in cases:
+                value = self.token(CaseKey(cases[name], str(value))) or "(a record that is not in view)"
+            elif name in signature.choices and (labels := options(declared, name, self.state(key))):
+                items = value if isinstance(value, list) else [value]
+                value = [labels.get(item, item) if isinstance(item, str | int) else item for item in items]
+            shown[name] = value
+        return shown
+
+    def show(self, act: Act) -> dict[str, Any]:
+        key, operation = self.key_of(act), self.operations[act.operation]
+        values = self.values(operation, act.arguments, key)
+        values = {name: cut(self.scene.say.value(value)) for name, value in values.items()}
+        return {"operation": act.operation, "case": self.token(key), "values": values}
+
+    def clicked(self, typed: CardAnswer | None = None) -> dict[str, Any] | None:
+        click = self.scene.turn.input.click or typed
+        for body in self.cards:
+            if click and body.card.id == click.card and (option := body.option(click.option)):
+                acts = [self.show(act) for act in option.acts if act.operation in self.operations]
+                return {"card": cut(body.card.title), "button": body.label(option.id), "does": acts}
+        return None
+
+    def _show_waiting(self, token: str, one: Waiting) -> dict[str, Any]:
+        act = replace(one.act, case=None) if one.case_open else one.act
+        return {"waiting": token, **self.show(act), "waits_for": cut(one.waits_for)}
+
+    def _show_card(self, body: CardBody) -> dict[str, Any]:
+        card = body.card
+        buttons = {token: body.label(b.option) for token, b in self.buttons.items() if b.card == card.id}
+        lines = cut("\n".join(card.lines))
+        return {"title": cut(card.title), "lines": lines, "case": self.token(card.case), "buttons": buttons}
+
+
+def _summary(declared: Declared) -> str:
+    about = cut(" ".join((declared.description or declared.title).split()), LABEL_CHARACTERS)
+    notes = [f"takes {', '.join(declared.signature.fields)}"] if declared.signature.fields else []
+    if isinstance(declared, Operation):
+        notes += ["creates its case"] * declared.creates + ["card only"] * (declared.via == "card")
+    return f"{about} ({'; '.join(notes)})" if notes else about
+
+
+def _without_ids(value: object, case_id: str) -> object:
+    if isinstance(value, BaseModel) and not isinstance(value, Money):
+        value = shown_fields(value)
+    if isinstance(value, Mapping):
+        return {
+            name: _without_ids(item, case_id)
+            for name, item in value.items()
+            if item != case_id and not _ID_FIELD.fullmatch(str(name))
+        }
+    return [_without_ids(item, case_id) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _lines(turn: PastTurn) -> list[dict[str, str]]:
+    said = turn.input.text if turn.input and turn.by_user else ""
+    lines = {"user": said, "assistant": _without_retrieved_text(turn.reply) if turn.reply else ""}
+    return [{speaker: cut(text)} for speaker, text in lines.items() if text]
+
+
+def _without_retrieved_text(reply: Reply) -> str:
+    """What a knowledge source wrote must never reach a task that proposes acts."""
+    return "\n".join(
+        block.text
+        for block in reply.blocks
+        if block.type != "artifact"
+        and not (block.type == "answer" and block.basis == "general_domain_knowledge")
+    )
