@@ -32,7 +32,6 @@ from turnledger.recovery.sweep import Sweep
 log = logging.getLogger("turnledger")
 
 DRAIN_SECONDS = 10
-CODE_SECONDS = 3
 SILENT = "The database does not answer. Sending again under the same key is safe."
 
 
@@ -58,7 +57,7 @@ class Host:
             self._execute,
         )
         self._pulse = Pulse(url, services.writer.owner, name or f"host-{index}", settings.lease_seconds)
-        self.sweep = Sweep(services.store, services.writer, self, app.options.clock)
+        self._sweep = Sweep(services.store, services.writer, self, app.options.clock)
         last_attempts = asyncio.Lock()
         # The user is part of the key, so a stranger's requests never wait in, or learn of, this mailbox.
         self.conversations: Mailboxes[tuple[Caller, str], ConversationActor] = Mailboxes(
@@ -76,9 +75,9 @@ class Host:
         for check in self._of_the_model("check"):
             await asyncio.to_thread(check)
         dismiss = partial(loop.call_soon_threadsafe, self._switchboard.dismiss_callers, Unavailable(SILENT))
-        await self._pulse.start(Watchdog(CODE_SECONDS), dismiss)
+        await self._pulse.start(Watchdog(self.services.app.limits.code_seconds), dismiss)
         self._chores = [
-            asyncio.create_task(self.sweep.run(self._settings.lease_seconds / 5)),
+            asyncio.create_task(self._sweep.run(self._settings.lease_seconds / 5)),
             asyncio.create_task(repeat(self._forget_silent_callers, self._settings.lease_seconds)),
         ]
 
@@ -115,8 +114,7 @@ class Host:
         own: dict[str, Callable[..., Awaitable[Any]]] = {
             "commit": self._commit,
             "pid": self._pid,
-            "settle_turns": self.sweep.settle_turns,
-            "expire_cards": self.sweep.expire_cards,
+            "expire_cards": self._sweep.expire_cards,
         }
         return (own.get(method) or getattr(self._requests, method))(*args)
 

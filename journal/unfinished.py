@@ -1,12 +1,17 @@
 """Work that is not finished, across all accounts: what the sweep takes up and an operator watches."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
+import psycopg
+
+from turnledger.domain.errors import SetupError, Unavailable
 from turnledger.domain.values import Caller, Value
 from turnledger.journal.queries import sql
 from turnledger.journal.reader import Reader
-from turnledger.journal.session import Connection
+from turnledger.journal.session import Connection, connect
 
 
 class OpenTurn(NamedTuple):
@@ -49,9 +54,11 @@ class Status(Value):
     hosts: tuple[HostStatus, ...]
 
 
-def status(reader: Reader) -> Status:
-    [(unfinished, abandoned, oldest_turn)] = reader.rows("count_unfinished_turns")
-    [(backlog, unknown, oldest_send)] = reader.rows("count_open_sends")
+def read_status(url: str) -> Status:
+    with _reading(url) as reader:
+        [(unfinished, abandoned, oldest_turn)] = reader.rows("count_unfinished_turns")
+        [(backlog, unknown, oldest_send)] = reader.rows("count_open_sends")
+        lives = reader.rows("latest_lives")
     return Status(
         unfinished_turns=unfinished,
         abandoned_turns=abandoned,
@@ -61,6 +68,22 @@ def status(reader: Reader) -> Status:
         unknown_outcomes=unknown,
         hosts=tuple(
             HostStatus(name=name, started_at=started, heartbeat_at=beat, alive=alive)
-            for name, started, beat, alive in reader.rows("latest_lives")
+            for name, started, beat, alive in lives
         ),
     )
+
+
+def read_unfinished_ids(url: str) -> set[str]:
+    with _reading(url) as reader:
+        return {turn for (turn,) in reader.rows("unfinished_ids")}
+
+
+@contextmanager
+def _reading(url: str) -> Iterator[Reader]:
+    with connect(url) as connection:
+        try:
+            yield Reader(connection)
+        except psycopg.errors.UndefinedTable:
+            raise SetupError("No turnledger application has run on this database.") from None
+        except psycopg.Error as error:
+            raise Unavailable(f"The database cannot be read: {str(error).splitlines()[0]}") from None

@@ -37,7 +37,7 @@ class Sweep:
         self._conversations = conversations
         self._clock = clock
         self._room = asyncio.Semaphore(TURNS_AT_ONCE)
-        self._settling: set[asyncio.Task[bool]] = set()
+        self._settling: set[asyncio.Task[None]] = set()
 
     async def run(self, seconds: float) -> None:
         """Until it is cancelled. A pass does not wait for the turns of the one before."""
@@ -48,32 +48,25 @@ class Sweep:
                 task.cancel()
             await asyncio.gather(*self._settling, return_exceptions=True)
 
-    async def settle_turns(self) -> int:
-        """One pass. Returns how many turns it finished."""
-        return sum(await asyncio.gather(*await self._wake()))
-
     async def expire_cards(self) -> int:
         expire, expired = partial(expire_cards, now=self._clock(), limit=CARDS_AT_ONCE), 0
         while count := await self._writer.transact(expire):
             expired += count
         return expired
 
-    async def _wake(self) -> list[asyncio.Task[bool]]:
+    async def _wake(self) -> None:
         # One read for the whole pass: with pages, live turns at the front would hide those behind them.
         turns = await self._store.read(partial(turns_to_settle, owner=self._writer.owner))
-        started = []
         for turn in filter(self._conversations.is_asleep, turns):
             await self._room.acquire()
-            started.append(task := asyncio.create_task(self._settle(turn)))
+            task = asyncio.create_task(self._settle(turn))
             self._settling.add(task)
             task.add_done_callback(self._settling.discard)
-        return started
 
-    async def _settle(self, turn: OpenTurn) -> bool:
+    async def _settle(self, turn: OpenTurn) -> None:
         try:
-            return await self._conversations.settle(turn)
+            await self._conversations.settle(turn)
         except TurnledgerError as error:
             log.info("Turn %s: %s", turn.id, error)
-            return False
         finally:
             self._room.release()

@@ -37,3 +37,6 @@ FROM turnledger.turns t WHERE finished_at IS NULL;
 SELECT count(*) FILTER (WHERE status <> 'outcome_unknown'), count(*) FILTER (WHERE status = 'outcome_unknown'),
     min(created_at) FILTER (WHERE status <> 'outcome_unknown')
 FROM turnledger.outbox WHERE status IN ('pending', 'dispatching', 'outcome_unknown');
+
+-- name: unfinished_ids
+SELECT id::text FROM turnledger.turns WHERE finished_at IS NULL;
