@@ -1,175 +1,199 @@
 """Hosts as named, detached, restartable Ray actors."""
 
 import asyncio
-import os
+import gc
 import pickle
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
-from uuid import uuid4
+from typing import Any, ClassVar, NamedTuple
 
 import ray
 from ray.cloudpickle import dumps
 from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from turnledger.actors.channel import Exchange, Message, Request
-from turnledger.actors.host import DRAIN_SECONDS, Host
-from turnledger.actors.placement import Router
+from turnledger.actors.channel import Exchange, HostLost, Message, Request
+from turnledger.actors.cluster_host import NO_SHARE, ClusterHost
+from turnledger.actors.host import DRAIN_SECONDS
 from turnledger.actors.settings import Settings
 from turnledger.domain.app import App
 from turnledger.domain.errors import SetupError, TurnledgerError
-from turnledger.recovery.supervisor import supervise
 
-NAMESPACE = "turnledger"
 START_SECONDS = 120
+_OPTIONS = {"num_cpus": 0, "max_concurrency": 10_000}
+_NAME = re.compile(r"host-(\d+)-of-(\d+)-generation-(\d+)-(\w+)")
 
 
-def host_name(index: int) -> str:
-    return f"host-{index}"
+class Generation(NamedTuple):
+    """One set of hosts, started together on one version of the code. Their names say all of this."""
+
+    namespace: str
+    number: int
+    hosts: int
+    database: str
+
+    def name(self, index: int) -> str:
+        return f"host-{index}-of-{self.hosts}-generation-{self.number}-{self.database}"
+
+    def handle(self, index: int) -> Any:
+        return ray.get_actor(self.name(index), self.namespace)
+
+    def reach(self, index: int) -> Exchange:
+        """Looks the host up by name again after any failure, since it may have been replaced."""
+        handle: Any = None
+
+        async def exchange(channel: str, requests: list[Request]) -> tuple[str, list[Message]]:
+            nonlocal handle
+            try:
+                handle = handle or await asyncio.to_thread(self.handle, index)
+                answer: tuple[str, list[Message]] = await handle.exchange.remote(channel, requests)
+            except BaseException:
+                handle = None
+                raise
+            return answer
+
+        return exchange
+
+
+def generations(namespace: str) -> dict[Generation, list[int]]:
+    """The hosts that exist, oldest generation first."""
+    found: dict[Generation, list[int]] = {}
+    actors: Any = ray.util.list_named_actors(all_namespaces=True)
+    for actor in actors:
+        if actor["namespace"] == namespace and (name := _NAME.fullmatch(actor["name"])):
+            found.setdefault(Generation(namespace, int(name[3]), int(name[2]), name[4]), []).append(
+                int(name[1])
+            )
+    return dict(sorted(found.items()))
 
 
 class RayHost:
     """Ray runs the constructor again after a crash. The host starts beside it, so that pings are answered."""
 
-    def __init__(self, app: bytes, settings: Settings, index: int, namespace: str) -> None:
-        self._app = app
-        self._index = index
-        self._reach = partial(reach, namespace)
+    # In the class, which Ray keeps. A large constructor argument would die with the process that gave it.
+    app: ClassVar[bytes]
+
+    def __init__(self, settings: Settings, generation: Generation, index: int) -> None:
         self._settings = settings
-        self._host: Host | None = None
-        self._name = f"{namespace}/{host_name(index)}"
+        self._generation = generation
+        self._index = index
+        self._host: ClusterHost | None = None
         self._starting = asyncio.Lock()
         self._start = asyncio.create_task(self._started())
         # A start that fails is tried again by the next call, whose caller gets the error.
         self._start.add_done_callback(asyncio.Task.exception)
 
-    async def _started(self) -> Host:
+    async def _started(self) -> ClusterHost:
         async with self._starting:
             if self._host is None:
-                app = await asyncio.to_thread(pickle.loads, self._app)
-                host = Host(app, self._settings, self._index, self._reach, self._name)
+                app, generation = await asyncio.to_thread(pickle.loads, self.app), self._generation
+                name = heartbeat_name(generation, self._index)
+                host = ClusterHost(app, self._settings, self._index, generation.reach, name, self._dedicate)
                 await host.start()
+                # By default the collector walks every turn in flight again and again: a fifth of a host's CPU.
+                gc.freeze()
+                gc.set_threshold(50_000, 10, 10)
                 self._host = host
         return self._host
+
+    @asynccontextmanager
+    async def _dedicate(self) -> AsyncIterator[Exchange]:
+        """An actor that dies with this one."""
+        actor = _actor_class(self.app).options(**_OPTIONS, scheduling_strategy="SPREAD")
+        handle = await asyncio.to_thread(actor.remote, self._settings, self._generation, NO_SHARE)
+        try:
+            try:
+                await until_ready([handle])
+            except SetupError as error:
+                raise HostLost(str(error)) from error
+            yield lambda channel, requests: handle.exchange.remote(channel, requests)
+        finally:
+            await end([handle], seconds=2)
 
     async def exchange(self, channel: str, requests: list[Request]) -> tuple[str, list[Message]]:
         return await (self._host or await self._started()).exchange(channel, requests)
 
-    async def describe(self) -> dict[str, Any]:
+    async def ready(self) -> None:
         await self._started()
-        return {"pid": os.getpid(), "hosts": self._settings.hosts}
 
     async def ping(self) -> None:
         """An answer shows that the event loop runs."""
+
+    async def drain(self) -> None:
+        if self._host:
+            await self._host.drain()
 
     async def stop(self) -> None:
         if self._host:
             await self._host.stop()
 
 
-def reach(namespace: str, index: int) -> Exchange:
-    """Looks the host up by name again after any failure, since it may have been replaced."""
-    handle: Any = None
+def heartbeat_name(generation: Generation, index: int) -> str:
+    return (
+        f"{generation.namespace}/{'dedicated' if index == NO_SHARE else f'host-{index}'}.{generation.number}"
+    )
 
-    async def exchange(channel: str, requests: list[Request]) -> tuple[str, list[Message]]:
-        nonlocal handle
+
+def _actor_class(app: bytes) -> Any:
+    return ray.remote(type("RayHost", (RayHost,), {"app": app}))
+
+
+def live_nodes() -> list[str]:
+    nodes: Any = ray.nodes()  # type: ignore[no-untyped-call]
+    return sorted(node["NodeID"] for node in nodes if node["Alive"])
+
+
+class HostMaker:
+    def __init__(self, app: App, settings: Settings, generation: Generation) -> None:
         try:
-            handle = handle or await asyncio.to_thread(ray.get_actor, host_name(index), namespace)
-            answer: tuple[str, list[Message]] = await handle.exchange.remote(channel, requests)
-        except BaseException:
-            handle = None
-            raise
-        return answer
-
-    return exchange
-
-
-class RayHosts:
-    def __init__(self, app: App, settings: Settings, namespace: str) -> None:
-        try:
-            self._app = dumps(app)  # type: ignore[no-untyped-call]
+            self._class = _actor_class(dumps(app))  # type: ignore[no-untyped-call]
         except Exception as error:
             raise SetupError(
                 f"The App cannot be sent to the hosts: {error}. "
                 "Open connections and locks on first use, not at import."
             ) from error
-        self._settings = settings
-        self.namespace = namespace
+        self._settings = settings.model_copy(update={"hosts": generation.hosts})
+        self.generation = generation
 
-    def ensure(self, index: int) -> Any:
-        options = {
-            "num_cpus": 0,
-            "max_restarts": -1,
-            "max_concurrency": 10_000,
-            "scheduling_strategy": "SPREAD",
-        }
-        named = {
-            "name": host_name(index),
-            "namespace": self.namespace,
-            "lifetime": "detached",
-            "get_if_exists": True,
-        }
-        actor: Any = ray.remote(RayHost)
-        return actor.options(**options, **named).remote(self._app, self._settings, index, self.namespace)
+    def start(self, index: int) -> Any:
+        """Hosts go round the nodes. One whose node is lost restarts on another."""
+        nodes, generation = live_nodes(), self.generation
+        actor = self._class.options(
+            **_OPTIONS,
+            max_restarts=-1,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(nodes[index % len(nodes)], soft=True),
+            name=generation.name(index),
+            namespace=generation.namespace,
+            lifetime="detached",
+        )
+        return actor.remote(self._settings, generation, index)
 
 
-@dataclass(frozen=True)
-class SupervisedHost:
-    hosts: RayHosts
-    index: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.hosts.namespace}/{host_name(self.index)}"
-
-    async def ping(self) -> None:
-        """Makes the host anew if it is gone for good. While it restarts, Ray answers with an error."""
-        with suppress(RayError):
-            await (await asyncio.to_thread(self.hosts.ensure, self.index)).ping.remote()
-
-    async def replace(self) -> None:
-        handle = await asyncio.to_thread(self.hosts.ensure, self.index)
-        await asyncio.to_thread(ray.kill, handle, no_restart=False)
-
-
-@asynccontextmanager
-async def supervised(hosts: RayHosts, settings: Settings) -> AsyncIterator[None]:
-    assert settings.database_url is not None
-    each = [SupervisedHost(hosts, index) for index in range(settings.hosts)]
-    supervisor = asyncio.create_task(supervise(settings.database_url, each, settings.lease_seconds))
+async def until_ready(handles: Sequence[Any]) -> None:
     try:
-        yield
-    finally:
-        supervisor.cancel()
-        await asyncio.wait([supervisor])
+        async with asyncio.timeout(START_SECONDS):
+            await asyncio.gather(*(handle.ready.remote() for handle in handles))
+    except TimeoutError:
+        raise SetupError(f"A host did not start within {START_SECONDS} s.") from None
+    except RayError as error:
+        if isinstance(cause := getattr(error, "cause", None), TurnledgerError):
+            raise cause from None
+        raise SetupError(
+            f"A host did not start: {str(error).strip().splitlines()[-1]}. "
+            "Every node must be able to import turnledger and the application."
+        ) from error
 
 
-@asynccontextmanager
-async def ray_hosts(app: App, settings: Settings) -> AsyncIterator[Router]:
-    """On an embedded Ray the hosts are this call's own, and end with it."""
-    own = settings.ray_address is None
-    hosts = RayHosts(app, settings, f"{NAMESPACE}-{uuid4().hex}" if own else NAMESPACE)
-    handles = [await asyncio.to_thread(hosts.ensure, index) for index in range(settings.hosts)]
-    router = Router(settings.hosts, partial(reach, hosts.namespace), resend_seconds=settings.resend_seconds)
+async def end(handles: Sequence[Any], seconds: float = DRAIN_SECONDS + 2) -> None:
+    """All drain before any stops, since a turn on one may commit on another."""
     try:
-        try:
-            async with asyncio.timeout(START_SECONDS):
-                await asyncio.gather(*(handle.describe.remote() for handle in handles))
-        except (RayError, TimeoutError) as error:
-            if isinstance(cause := getattr(error, "cause", None), TurnledgerError):
-                raise cause from None
-            raise SetupError(
-                f"A host did not start: {str(error).strip().splitlines()[-1:] or 'timed out'}"
-            ) from error
-        async with supervised(hosts, settings):
-            yield router
+        for step in ("drain", "stop"):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await asyncio.gather(
+                        *(getattr(h, step).remote() for h in handles), return_exceptions=True
+                    )
     finally:
-        router.close()
-        if own:
-            with suppress(RayError, TimeoutError):
-                async with asyncio.timeout(DRAIN_SECONDS + 2):
-                    await asyncio.gather(*(handle.stop.remote() for handle in handles))
-            for handle in handles:
-                ray.kill(handle)
+        for handle in handles:
+            ray.kill(handle)

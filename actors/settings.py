@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -17,8 +17,11 @@ class Settings(BaseSettings):
     database_url: str | None = Field(default=None, repr=False)
     ray_address: str | None = None
     model: str | None = None
-    # The client and PostgreSQL need about as much CPU as the hosts do.
-    hosts: PositiveInt = Field(default_factory=lambda: min(4, max(1, (os.cpu_count() or 2) // 2)))
+    name: str = Field(default="turnledger", pattern=r"^[\w-]{1,60}$")
+    hosts: PositiveInt = Field(default_factory=lambda: min(4, os.cpu_count() or 1))
+    placement: Literal["shared", "dedicated"] = "shared"
+    dedicated_actors: PositiveInt = 8
+    dedicated_idle_seconds: PositiveFloat = 60
     host_turns: PositiveInt = 20_000
     lease_seconds: PositiveFloat = 5
     resend_seconds: PositiveFloat = 30

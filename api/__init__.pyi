@@ -85,4 +85,5 @@ from .journal.existing_table import ExistingTable as ExistingTable
 from .language.providers import Models as Models
 from .recovery.dispatcher import OutboxDispatcher as OutboxDispatcher
 from .recovery.http_sender import HttpSender as HttpSender
+from .runtime import connect as connect
 from .runtime import start as start

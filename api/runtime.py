@@ -2,29 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
-from typing import Any, TypeVar
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from turnledger.actors.client import Client
 from turnledger.actors.settings import Settings
+from turnledger.actors.threads import on_a_thread
 from turnledger.domain.app import App
 from turnledger.domain.errors import SetupError
 from turnledger.journal.embedded import embedded_postgres
 from turnledger.journal.migrate import migrate
-
-T = TypeVar("T")
-
-
-@asynccontextmanager
-async def on_a_thread(blocking: AbstractContextManager[T]) -> AsyncIterator[T]:
-    """A cancelled caller still waits for the entry, so that what it started is stopped."""
-    entering = asyncio.ensure_future(asyncio.to_thread(blocking.__enter__))
-    try:
-        yield await asyncio.shield(entering)
-    finally:
-        await asyncio.wait([entering])
-        if entering.exception() is None:
-            await asyncio.to_thread(blocking.__exit__, None, None, None)
 
 
 @asynccontextmanager
@@ -40,7 +27,7 @@ async def database(settings: Settings) -> AsyncIterator[str]:
 @asynccontextmanager
 async def start(app: App, **settings: Any) -> AsyncIterator[Client]:
     """Runs the application, on embedded Ray and PostgreSQL unless the settings name real servers."""
-    from turnledger.actors.ray_hosts import ray_hosts
+    from turnledger.actors.ray_deployment import deployed
     from turnledger.actors.ray_session import ray_session
 
     if not isinstance(app, App):
@@ -50,7 +37,16 @@ async def start(app: App, **settings: Any) -> AsyncIterator[Client]:
         url = await stack.enter_async_context(database(given))
         await asyncio.to_thread(migrate, url, app.workflows.values())
         await stack.enter_async_context(on_a_thread(ray_session(given.ray_address)))
-        router = await stack.enter_async_context(
-            ray_hosts(app, given.model_copy(update={"database_url": url}))
-        )
+        router = await stack.enter_async_context(deployed(app, given, url))
+        yield await Client.over(router)
+
+
+@asynccontextmanager
+async def connect(address: str | None = None, **settings: Any) -> AsyncIterator[Client]:
+    """A client for a deployment that runs on the Ray cluster at this address. It needs no application code."""
+    from turnledger.actors.ray_deployment import joined
+    from turnledger.actors.ray_session import ray_session
+
+    given = Settings.given(ray_address=address, **settings)
+    async with on_a_thread(ray_session(given.ray_address or "auto")), joined(given) as router:
         yield await Client.over(router)

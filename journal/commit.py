@@ -181,7 +181,9 @@ class _Group:
     ) -> dict[str, Any]:
         account, state = bundle.batch.account, bundle.states[case]
         label = state.label and storable(state.label[:LABEL_CHARACTERS])
-        self.written[account, case] = now = Snapshot(case, row.revision + 1, digest(data), data, state.owner)
+        self.written[account, case] = now = Snapshot(
+            case, row.revision + 1, digest(data), data, state.owner, bundle.batch.conversation
+        )
         same_name = row.digest and (row.label, row.owner) == (label, state.owner)
         return {
             "stream": self._streams[account, case],

@@ -25,7 +25,9 @@ def load_cases(
     if not streams:
         return [[] for _ in units]
     cursor = connection.execute(sql("cases"), {"streams": uuid_array(streams.values())})
-    rows = {stream: CaseRow(*rest) for stream, *rest in cursor.fetchall()}
+    listed = cursor.fetchall()
+    rows = {stream: CaseRow(*rest) for stream, _, *rest in listed}
+    writers = {row[0]: row[1] for row in listed}
     states = tables.load(connection, list(streams))()
     results: list[list[Snapshot] | TurnledgerError] = []
     for account, cases in units:
@@ -39,7 +41,12 @@ def load_cases(
                 results += load_cases(tables, connection, [(account, cases)], isolated=True)
             continue
         try:
-            results.append([tables.snapshot(*one) for one in found])
+            results.append(
+                [
+                    tables.snapshot(*one)._replace(last_conversation=writers.get(streams[account, one[0]]))
+                    for one in found
+                ]
+            )
         except TurnledgerError as error:
             results.append(error)
     return results

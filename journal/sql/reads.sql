@@ -2,7 +2,7 @@
 SELECT max(version) FROM turnledger.migrations;
 
 -- name: cases
-SELECT stream::text, revision, digest, owner, workflow_version FROM turnledger.cases
+SELECT stream::text, conversation_id::text, revision, digest, owner, workflow_version FROM turnledger.cases
 WHERE stream = ANY (%(streams)s::uuid[]);
 
 -- name: owned_cases
