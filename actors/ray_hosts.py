@@ -91,7 +91,7 @@ class RayHost:
                 name = heartbeat_name(generation, self._index)
                 host = ClusterHost(app, self._settings, self._index, generation.reach, name, self._dedicate)
                 await host.start()
-                # By default the collector walks every turn in flight again and again: a fifth of a host's CPU.
+                # By default the collector walks the turns in flight again and again.
                 gc.freeze()
                 gc.set_threshold(50_000, 10, 10)
                 self._host = host

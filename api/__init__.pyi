@@ -82,7 +82,10 @@ from .gateway.tokens import Tokens as Tokens
 from .gateway.webhooks import Callback as Callback
 from .gateway.webhooks import SignedWebhook as SignedWebhook
 from .journal.existing_table import ExistingTable as ExistingTable
+from .language.assistant import with_model as with_model
+from .language.budget import Budget as Budget
 from .language.providers import Models as Models
+from .language.providers import ProviderModel as ProviderModel
 from .recovery.dispatcher import OutboxDispatcher as OutboxDispatcher
 from .recovery.http_sender import HttpSender as HttpSender
 from .runtime import connect as connect

@@ -33,6 +33,10 @@ async def start(app: App, **settings: Any) -> AsyncIterator[Client]:
     if not isinstance(app, App):
         raise SetupError("start() takes an App, as in start(App(orders)).")
     given = Settings.given(**settings)
+    if given.model:
+        from turnledger.language.assistant import with_model
+
+        app = with_model(app, given.model)
     async with AsyncExitStack() as stack:
         url = await stack.enter_async_context(database(given))
         await asyncio.to_thread(migrate, url, app.workflows.values())
@@ -43,7 +47,7 @@ async def start(app: App, **settings: Any) -> AsyncIterator[Client]:
 
 @asynccontextmanager
 async def connect(address: str | None = None, **settings: Any) -> AsyncIterator[Client]:
-    """A client for a deployment that runs on the Ray cluster at this address. It needs no application code."""
+    """A client for the deployment on the Ray cluster at this address. It needs no application code."""
     from turnledger.actors.ray_deployment import joined
     from turnledger.actors.ray_session import ray_session
 
