@@ -7,10 +7,10 @@ from typing import Any
 from pydantic_core import to_json, to_jsonable_python
 
 from turnledger.domain.acts import Basis, Question
-from turnledger.domain.application_code import call
+from turnledger.domain.application_code import call, contain
 from turnledger.domain.arguments import InvalidArgument, MissingArgument, complete, options
 from turnledger.domain.blocks import Answer, AnswerStatus, Offer
-from turnledger.domain.draft import Draft, log
+from turnledger.domain.draft import Draft
 from turnledger.domain.dry_run import is_offered
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.offers import checked_offer
@@ -39,7 +39,10 @@ async def answers_before_commit(draft: Draft) -> dict[int, Answer]:
     for number, question in enumerate(draft.understanding.questions):
         if question.topic == "record_state" and question.basis != "committed_state_after_turn":
             states = proposed if question.basis == "proposed_state" else {}
-            answers[number], _ = await answer(draft.scene, question, proposed=states)
+            found, _ = await answer(draft.scene, question, proposed=states)
+            # With nothing proposed for its case, the question is about what the turn leaves.
+            if question.basis != "proposed_state" or found.basis == "proposed_state":
+                answers[number] = found
     return answers
 
 
@@ -68,9 +71,9 @@ async def answer(
     except _Unanswered as why:
         found = {"status": why.status, "text": why.text}
     except Refused as refusal:
-        found = {"status": "withheld", "text": scene.say(str(refusal))}
-    except Defect as defect:
-        log.error("Turn %s: %s", scene.turn.id, defect, exc_info=defect.__cause__)
+        found = {"status": "withheld", "text": scene.say.own(str(refusal)) or scene.say("refused")}
+    except Exception as error:
+        contain(scene.turn.id, error)
         found = {"status": "source_unavailable", "text": scene.say("source_unavailable")}
     if found.get("case") in proposed:
         basis = "proposed_state"
@@ -124,9 +127,10 @@ async def _state(
             raise _Unanswered("unsupported", say("unsupported"))
         fields = {question.subject: fields[question.subject]}
     elif (view := workflow.view(data, say)).phase != "open":
-        fields = {"phase": say(words(view.phase)), **fields}
-    facts = {say(words(name)): say.value(value) for name, value in fields.items()}
-    text = say("answer_proposed" if key in proposed else "answer_state", case=_label(scene, key), facts=facts)
+        fields = {"phase": say.own(words(view.phase)), **fields}
+    named = {say.own(words(name)): value for name, value in fields.items()}
+    facts = {name: say.value(value) for name, value in named.items()}
+    text = say("answer_proposed" if key in proposed else "answer_state", case=_label(scene, key), facts=named)
     return {"text": text, "case": key, "facts": facts}
 
 
@@ -139,20 +143,20 @@ async def _accepted_values(scene: Scene, question: Question, written: Sequence[C
     if name in operation.signature.choices:
         key = await _case(scene, question, operation.workflow, written)
         state = scene.app.workflows[key.workflow].parse(scene.snapshots[key].data or b"")
-    values = [say(label) for label in options(operation, name, state).values()]
+    values = [say.own(str(label)) for label in options(operation, name, state).values()]
     described = operation.signature.fields[name].description
     if not (values or described):
         raise _Unanswered("unsupported", say("unsupported"))
-    accepted = say.value(values) if values else say(described or "")
-    text = say("answer_values", argument=say(words(name)), values=accepted)
-    return {"text": text, "case": key, "facts": {say(words(name)): accepted}}
+    accepted = say.value(values) if values else say.own(described or "")
+    text = say("answer_values", argument=say.own(words(name)), values=accepted)
+    return {"text": text, "case": key, "facts": {say.own(words(name)): accepted}}
 
 
 async def _capabilities(scene: Scene, question: Question) -> dict[str, Any]:
     key = await _case(scene, question, question.workflow, ()) if names_a_case(question) else None
     workflow = key.workflow if key else question.workflow
     actions = [
-        scene.say(operation.title)
+        scene.say.own(operation.title)
         for operation in scene.app.operations.values()
         if operation.via == "user" and workflow in (None, operation.workflow)
         if operation.policy.allowed_in(scene.app.options.mode)
@@ -185,10 +189,12 @@ async def _query(
     key = await _case(scene, question, query.workflow, written) if query.state else None
     result = await _run_query(scene, query, key, question.arguments)
     if isinstance(result, str):
-        return {"text": say(result), "case": key, "facts": {"result": say(result)}}, []
+        return {"text": say.own(result), "case": key, "facts": {"result": say.own(result)}}, []
     if not isinstance(result, list | tuple) or not all(isinstance(row, Row) for row in result):
         raise Defect(f"{query.key} must return a string or a list of Row")
-    rows = [(row.label, call(query.key, to_jsonable_python, dict(row.values))) for row in result[:ROWS_SHOWN]]
+    rows = [
+        (str(row.label), call(query.key, to_jsonable_python, dict(row.values))) for row in result[:ROWS_SHOWN]
+    ]
     operation = f"{query.workflow}.{query.offers}" if query.offers else None
     offers = [await checked_offer(scene, label, operation, key, values) for label, values in rows if values]
     found = {
@@ -205,10 +211,10 @@ async def _run_query(scene: Scene, query: Query, key: CaseKey | None, given: Map
     try:
         arguments = signature.codec.parse(to_json(complete(query, given, state)[0]))
     except MissingArgument as missing:
-        text = say("ask_value", action=say(query.title), argument=say(words(missing.name)))
+        text = say("ask_value", action=say.own(query.title), argument=say.own(words(missing.name)))
         raise _Unanswered("clarification_requested", text) from None
     except InvalidArgument as fault:
-        text = say("invalid_argument", action=say(query.title), fault=str(fault))
+        text = say("invalid_argument", action=say.own(query.title), fault=str(fault))
         raise _Unanswered("clarification_requested", text) from None
     context = Context(*turn.caller, key.id if key else "", turn.now.astimezone(say.zone), say)
     keywords = signature.keywords(arguments, lambda: context)

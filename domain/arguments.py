@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 
 from turnledger.domain.acts import Source
 from turnledger.domain.application_code import call
-from turnledger.domain.cases import search_words
+from turnledger.domain.cases import same_words
 from turnledger.domain.errors import Defect, explain
 from turnledger.domain.operation import Declared
 
@@ -61,7 +61,7 @@ def complete(
     for name in signature.choices:
         if values.get(name) is not None:
             known, value = options(declared, name, state), values[name]
-            many = isinstance(value, list)
+            many = isinstance(value, list | tuple)
             picked = [_pick(name, item, known) for item in (value if many else [value])]
             values[name] = picked if many else picked[0]
     arguments = from_json(signature.codec.dump(parse(declared, values)))
@@ -71,7 +71,9 @@ def complete(
 def _pick(name: str, value: Any, known: Mapping[Any, str]) -> Any:
     if isinstance(value, str | int) and value in known:
         return value
-    fits = [key for key, label in known.items() if search_words(label) == search_words(str(value))]
+    fits = [key for key, label in known.items() if any(same_words(str(value), str(n)) for n in (key, label))]
     if len(fits) != 1:
-        raise InvalidArgument(f"{name} must be one of: {', '.join(known.values()) or 'nothing, for now'}")
+        raise InvalidArgument(
+            f"{name} must be one of: {', '.join(map(str, known.values())) or 'nothing, for now'}"
+        )
     return fits[0]

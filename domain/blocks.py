@@ -93,14 +93,18 @@ class Card(Value):
     revision: int | None = None
 
     @property
-    def text(self) -> str:
+    def details(self) -> list[str]:
         several = len({change.case for change in self.changes}) > 1
         changes = [
             f"{f'{change.case}, ' if several else ''}{change.field}: {change.before} → {change.after}"
             for change in self.changes
         ]
+        return [*self.lines, *changes]
+
+    @property
+    def text(self) -> str:
         buttons = " ".join(f"[{button.label}]" for button in (*self.choices, *self.options))
-        return "\n".join([self.title, *(f"  {line}" for line in (*self.lines, *changes)), buttons])
+        return "\n".join([self.title, *(f"  {line}" for line in self.details), buttons])
 
 
 class Offer(Value):

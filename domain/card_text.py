@@ -15,7 +15,7 @@ from turnledger.domain.blocks import Button, Card, Change
 from turnledger.domain.cards import Action, CardBody, CardOption
 from turnledger.domain.cases import Binding
 from turnledger.domain.draft import Draft, DryRun, Wait
-from turnledger.domain.errors import Defect, Refused
+from turnledger.domain.errors import Defect
 from turnledger.domain.operation import CardText, Preview
 from turnledger.domain.policy import CardKind
 from turnledger.domain.scene import Scene
@@ -40,10 +40,7 @@ def new_card(scene: Scene, id: str, kind: CardKind, entries: Sequence[Entry], **
 
 def card_for(draft: Draft, wait: Wait, number: int) -> CardBody:
     card_id = derive_id("card", draft.scene.turn.id, number)
-    try:
-        return _confirmation(draft, wait, card_id) if wait.runs else _question(draft, wait, card_id)
-    except (Refused, ValueError, TypeError) as error:
-        raise Defect(f"The card of {wait.steps[0].act.operation} cannot be written") from error
+    return _confirmation(draft, wait, card_id) if wait.runs else _question(draft, wait, card_id)
 
 
 def _question(draft: Draft, wait: Wait, card_id: str) -> CardBody:
@@ -69,7 +66,7 @@ def _question(draft: Draft, wait: Wait, card_id: str) -> CardBody:
             for n, (key, label) in enumerate(zip(step.candidates, labels, strict=True), 1)
         ]
     elif wait.kind == "boolean":
-        title = say("only_if", action=action, condition=act.only_if)
+        title, values = say("only_if", action=action, condition=act.only_if), {"only_if": act.only_if}
         entries = [(say("yes"), resume("yes", replace(act, only_if=None)))]
         way_out = (say("no"), CardOption(id="no", action="decline_commands"))
     elif wait.kind == "multi_select" and wait.ask and (name := wait.ask.argument):
@@ -99,13 +96,15 @@ def _with(act: Act, values: dict[str, object]) -> Act:
 
 def _confirmation(draft: Draft, wait: Wait, card_id: str) -> CardBody:
     say, first = draft.say, wait.runs[0].command
-    texts = [_text(draft, tried) for tried in wait.runs]
+    own_words = all(draft.scene.app.operations[tried.command.operation].card for tried in wait.runs)
+    changes = [] if own_words and wait.kind != "review_changes" else _changes(draft, wait.runs)
+    # With several acts, only their own lines say which value is whose.
+    told = {f"{c.field}: {c.after}" for c in changes[:CHANGES_SHOWN]} if len(wait.runs) == 1 else set()
+    texts = [_text(draft, tried, told) for tried in wait.runs]
     text = texts[0]
     if len(texts) > 1:
         lines = [line for one in texts for line in (one.title, *(f"  {line}" for line in one.lines))]
         text = CardText(say("card_title_many", count=len(texts)), lines)
-    own_words = all(draft.scene.app.operations[tried.command.operation].card for tried in wait.runs)
-    changes = [] if own_words and wait.kind != "review_changes" else _changes(draft, wait.runs)
     more = len(changes) - CHANGES_SHOWN
     kind = "confirm_command" if wait.kind == "review_changes" and not changes else wait.kind
     assert kind is not None
@@ -116,8 +115,8 @@ def _confirmation(draft: Draft, wait: Wait, card_id: str) -> CardBody:
         previewed=tuple(tried.previewed() for tried in wait.runs),
     )
     entries = [
-        (say("approve" if kind == "professional_review" else text.confirm), confirm),
-        (say(text.decline), CardOption(id="decline", action="decline_commands")),
+        (say.own("approve" if kind == "professional_review" else text.confirm), confirm),
+        (say.own(text.decline), CardOption(id="decline", action="decline_commands")),
     ]
     cases = dict.fromkeys(case for tried in wait.runs for case in tried.command.cases)
     bindings = tuple(_binding(draft, case) for case in cases)
@@ -143,7 +142,7 @@ def _binding(draft: Draft, case: CaseKey) -> Binding:
     return Binding(case, seen.revision + 1, "") if case in draft.written else seen
 
 
-def _text(draft: Draft, tried: DryRun) -> CardText:
+def _text(draft: Draft, tried: DryRun, told: set[str]) -> CardText:
     say, app, command = draft.say, draft.scene.app, tried.command
     operation, workflow = app.operations[command.operation], app.workflows[command.case.workflow]
     signature, data = operation.signature, tried.before[command.case]
@@ -162,15 +161,15 @@ def _text(draft: Draft, tried: DryRun) -> CardText:
         text = call(f"The card of {operation.key}", operation.card, preview)
         if not isinstance(text, CardText):
             raise Defect(f"The card= of {operation.key} must return a CardText")
-        return replace(text, title=say(text.title))
+        return replace(text, title=say.own(text.title))
     lines = []
     for name, value in shown_fields(arguments).items():
         if name in signature.choices and value is not None:
             labels = options(operation, name, before)
             value = [labels.get(v, v) for v in value] if isinstance(value, list) else labels.get(value, value)
-        if value is not None:
-            lines.append(f"{say(words(name))}: {say.value(value)}")
-    return CardText(say("card_title", action=say(operation.title), case=draft.label(command.case)), lines)
+        if value is not None and (line := f"{say.own(words(name))}: {say.value(value)}") not in told:
+            lines.append(line)
+    return CardText(say("card_title", action=say.own(operation.title), case=draft.label(command.case)), lines)
 
 
 def _changes(draft: Draft, runs: Sequence[DryRun]) -> list[Change]:
@@ -186,7 +185,9 @@ def _changes(draft: Draft, runs: Sequence[DryRun]) -> list[Change]:
     for case, (before, after) in spans.items():
         workflow, label = draft.scene.app.workflows[case.workflow], draft.label(case)
         changes += [
-            Change(case=label, field=" / ".join(map(say, path)), before=say.value(old), after=say.value(new))
+            Change(
+                case=label, field=" / ".join(map(say.own, path)), before=say.value(old), after=say.value(new)
+            )
             for path, old, new in _differences(
                 workflow.parse(before) if before else {}, workflow.parse(after)
             )

@@ -1,7 +1,6 @@
 """A card as it is stored, and the checks on a click."""
 
-from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
@@ -27,7 +26,6 @@ Action = Literal[
 Reason = Literal["revision", "replaced", "operator"]
 
 TEXT_LIMIT = 2_000
-_ROUNDING = timedelta(seconds=2)
 
 
 class Previewed(Value):
@@ -118,6 +116,8 @@ def click_fault(card: StoredCard | None, click: Click, turn: Turn, *, typed: boo
     body = card.body if card else None
     if card is None or (body and body.for_operator != bool(turn.authority.operator)):
         return "not_found"
+    if turn.authority.operator == turn.caller.user:
+        return "not_found"
     if card.answered:
         return "already_resolved"
     outdated = card.status == "invalidated" and card.reason == "revision"
@@ -141,7 +141,7 @@ def click_fault(card: StoredCard | None, click: Click, turn: Turn, *, typed: boo
 
 def _may_be_typed(body: CardBody, option: CardOption | None) -> bool:
     risky = option and any(not p.command.policy.risk.is_low for p in option.previewed)
-    return body.typed_answers and body.card.kind not in CONFIRMS and not risky
+    return body.typed_answers and option is not None and body.card.kind not in CONFIRMS and not risky
 
 
 def _value_fault(body: CardBody, option: CardOption, click: Click) -> str | None:
@@ -154,21 +154,3 @@ def _value_fault(body: CardBody, option: CardOption, click: Click) -> str | None
     if not text:
         return "freeform_required"
     return "freeform_too_long" if len(text) > TEXT_LIMIT else None
-
-
-def same_but_later(then: Any, now: Any, elapsed: timedelta) -> bool:
-    """Equal JSON, except that a time taken from the clock may have moved with the clock."""
-    if then == now:
-        return True
-    if isinstance(then, Mapping) and isinstance(now, Mapping):
-        return then.keys() == now.keys() and all(same_but_later(then[k], now[k], elapsed) for k in then)
-    if isinstance(then, list) and isinstance(now, list):
-        return len(then) == len(now) and all(
-            same_but_later(a, b, elapsed) for a, b in zip(then, now, strict=True)
-        )
-    if not (isinstance(then, str) and isinstance(now, str) and "T" in then):
-        return False
-    try:
-        return abs(datetime.fromisoformat(now) - datetime.fromisoformat(then) - elapsed) < _ROUNDING
-    except (ValueError, TypeError):
-        return False

@@ -12,6 +12,8 @@ from turnledger.domain.values import Caller, CaseKey
 
 S = TypeVar("S", bound=BaseModel)
 
+_SIGNED = re.compile(r"[^\W_]+|[+%<>$€£¥]|(?<!\w)-(?=\d)|(?<=\w)[-#](?!\w)")
+
 
 class Binding(NamedTuple):
     """A case as it was seen. The digest catches a write that did not raise the revision."""
@@ -29,6 +31,8 @@ class Snapshot(NamedTuple):
     digest: str = ""
     data: bytes | None = None
     owner: str | None = None
+    last_conversation: str | None = None
+    """The conversation that last wrote it."""
 
     @property
     def binding(self) -> Binding:
@@ -56,7 +60,10 @@ class Directory:
 
 
 class Snapshots(Protocol[S]):
-    """Keeps a workflow's state in the application's own tables, on the journal's psycopg transaction."""
+    """Keeps a workflow's state in the application's own tables, on the journal's psycopg transaction.
+
+    It may also have `create`, `owned`, `erase`, `check` and `definitions`: see docs/existing-tables.md.
+    """
 
     def lock(self, connection: Any, account: str, case_id: str, /) -> None: ...
 
@@ -67,6 +74,16 @@ class Snapshots(Protocol[S]):
 
 def search_words(text: str) -> list[str]:
     """The words by which a name is matched, whatever their case, accents and punctuation."""
+    return re.findall(r"[^\W_]+", _folded(text))
+
+
+def same_words(said: str, label: str) -> bool:
+    """Like a name's match, except that signs count: "A-" is not "A+", nor "$5" "€5"."""
+    first, second = (_SIGNED.findall(_folded(text)) or [text.strip()] for text in (said, label))
+    return first == second
+
+
+def _folded(text: str) -> str:
     if not text.isascii():
         text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return re.findall(r"[^\W_]+", text.casefold())
+    return text.casefold()

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from turnledger.domain.arguments import InvalidArgument, MissingArgument
-from turnledger.domain.cards import CardBody, CardOption, Settlement, StoredCard, click_fault, same_but_later
+from turnledger.domain.cards import CardBody, CardOption, Settlement, StoredCard, click_fault
 from turnledger.domain.draft import Draft, Step
 from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
-from turnledger.domain.errors import Defect, Refused
+from turnledger.domain.errors import Refused
 from turnledger.domain.policy import origin_of_click
+from turnledger.domain.time_passing import same_but_later
 from turnledger.domain.turns import Click
 from turnledger.domain.values import CaseKey, derive_id
 
@@ -28,18 +29,20 @@ async def answer_card(draft: Draft) -> list[Step]:
         draft.repeats = tuple(_command_ids(card, first)) if first else ()
         draft.tell(fault, option=body.label(card.option) if body else "")
     elif card and body and option and fault == "stale" and card.status == "invalidated":
-        return _reissue(draft, card, body, option)
+        return _reissue(draft, card, body, option, case_changed=True)
     elif fault:
         draft.tell(fault)
         if card and fault == "expired" and card.status == "active":
             draft.closes[card.id] = Settlement(card=card.id, status="expired")
     elif card and body and option and not _stopped(draft, body, option):
         try:
-            if option.acts and not await _still_true(draft, body, option):
-                return _reissue(draft, card, body, option)
-        except Defect as defect:
-            draft.fail(draft.new_step(option.acts[0]), defect)
-            return []
+            changed = bool(option.acts) and await _case_changed(draft, body)
+            if changed or not await _still_true(draft, option):
+                return _reissue(draft, card, body, option, case_changed=changed)
+        except Exception as error:
+            failed = draft.new_step(option.acts[0])
+            draft.fail(failed, error)
+            return [failed]
         return _resume(draft, card, body, option, click)
     return []
 
@@ -72,13 +75,17 @@ def _stopped(draft: Draft, body: CardBody, option: CardOption) -> bool:
     return blocked
 
 
-async def _still_true(draft: Draft, body: CardBody, option: CardOption) -> bool:
+async def _case_changed(draft: Draft, body: CardBody) -> bool:
+    for binding in body.bindings:
+        known = binding.case.workflow in draft.scene.app.workflows
+        if not known or (await draft.scene.snapshot(binding.case)).binding != binding:
+            return True
+    return False
+
+
+async def _still_true(draft: Draft, option: CardOption) -> bool:
     """Whether the click would do now exactly what the card showed."""
     scene = draft.scene
-    for binding in body.bindings:
-        known = binding.case.workflow in scene.app.workflows
-        if not known or (await scene.snapshot(binding.case)).binding != binding:
-            return False
     states: dict[CaseKey, bytes | None] = {}
     for previewed in option.previewed:
         then = previewed.command
@@ -89,18 +96,26 @@ async def _still_true(draft: Draft, body: CardBody, option: CardOption) -> bool:
         if exists and not await scene.allows(then.case):
             return False
         try:
-            now, _ = await dry_run(scene, states, operation, then.case, then.arguments, command_id=then.id)
+            now, _ = await dry_run(
+                scene, states, operation, then.case, then.arguments, command_id=then.id, shown=then
+            )
         except (Refused, NotOffered, FurtherCaseMissing, InvalidArgument, MissingArgument):
             return False
-        shown = [then.arguments, then.facts, previewed.effect]
-        fresh = [now.command.arguments, now.command.facts, now.effect.summary(now.before)]
-        if now.command.further != then.further or not same_but_later(shown, fresh, scene.turn.now - then.now):
+        zone, elapsed = scene.app.say(then.locale, then.timezone).zone, scene.turn.now - then.now
+        days = (scene.turn.now.astimezone(zone).date() - then.now.astimezone(zone).date()).days
+        if not (
+            (now.command.arguments, now.command.further) == (then.arguments, then.further)
+            and same_but_later(then.facts, now.command.facts, elapsed)
+            and same_but_later(previewed.effect, now.effect.summary(now.before), elapsed, days=days)
+        ):
             return False
         states |= now.effect.states
     return True
 
 
-def _reissue(draft: Draft, card: StoredCard, body: CardBody, option: CardOption) -> list[Step]:
+def _reissue(
+    draft: Draft, card: StoredCard, body: CardBody, option: CardOption, *, case_changed: bool
+) -> list[Step]:
     """Plans the card's acts again, behind a fresh card. A projection raises its own."""
     draft.tell("stale")
     draft.close(card.id)
@@ -108,7 +123,11 @@ def _reissue(draft: Draft, card: StoredCard, body: CardBody, option: CardOption)
         return []
     steps = draft.chain(option.acts)
     for step in steps[: len(option.previewed)]:
-        step.from_card = step.insist = True
+        # A card-only act was proposed for the case as it then stood, and lapses with it.
+        step.from_card, step.insist = not case_changed, True
+        operation = draft.scene.app.operations.get(step.act.operation)
+        if case_changed and operation and operation.via == "card":
+            step.status, step.code = "rejected", "stale"
     return steps
 
 
@@ -116,12 +135,15 @@ def _resume(draft: Draft, card: StoredCard, body: CardBody, option: CardOption, 
     turn = draft.scene.turn
     draft.click = Settlement(card=card.id, status=option.closes_as, option=option.id)
     draft.clicked = body
+    if body.acts and body.card.kind in ("single_select", "multi_select"):
+        # The card stood for this waiting act, and carries it on or ends it.
+        asked = (body.acts[0].operation, body.acts[0].case, body.card.title)
+        draft.pending = [
+            p for p in draft.pending if (p.acts[0].operation, p.acts[0].case, p.ask.text) != asked
+        ]
     if not option.acts:
         declined = "instruction_declined" if body.card.kind == "boolean" else "declined"
         draft.tell("review_declined" if body.for_operator else declined)
-        # The act that the card asked about goes with it.
-        asked = {(act.operation, act.case) for act in body.acts}
-        draft.pending = [p for p in draft.pending if (p.acts[0].operation, p.acts[0].case) not in asked]
         return []
     steps = draft.chain(option.acts, _command_ids(card, option))
     first = steps[0]
@@ -133,7 +155,7 @@ def _resume(draft: Draft, card: StoredCard, body: CardBody, option: CardOption, 
     by = turn.authority.operator or turn.caller.user
     origin = origin_of_click(body.card.kind, by=by, card=card.id, option=option.id)
     for step, previewed in zip(steps, option.previewed, strict=False):
-        step.from_card, step.case = True, previewed.command.case
+        step.from_card, step.case, step.shown = True, previewed.command.case, previewed.command
         if option.authorizes:
             step.origin = origin
     return steps

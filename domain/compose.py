@@ -12,6 +12,7 @@ from turnledger.domain.scene import Narration, Scene
 from turnledger.domain.turns import storable
 
 FOCUS_KEPT = 4
+CARDS_KEPT = 32
 PHRASES_SHOWN = 12
 
 _ORDER = {"transition": 0, "answer": 1, "receipt": 2, "artifact": 3, "notice": 4, "card": 5, "ask": 6}
@@ -40,6 +41,8 @@ def compose(
     if len(saved) < len(after.new_cards):
         codes.append("interaction_unavailable")
         blocks = [b for b in blocks if not (b.type == "notice" and b.code == "awaiting_review")]
+    if after.incomplete:
+        codes.append("next_step_unavailable")
     blocks += [notice(code, say(code)) for code in codes]
     if understanding.unreadable or understanding.unread:
         blocks += _hint(scene)
@@ -50,11 +53,12 @@ def compose(
     offers = ask.offers if ask else ()
     # What arrives from outside must not take the place of the question that the user is answering.
     interrupts = scene.turn.authority.outside or scene.turn.authority.operator
+    raised = [card.id for card in (*saved, *after.open_cards)]
     remembered = Memory(
         pending=plan.pending,
         offers=offers or memory.offers,
         ask=memory.ask if interrupts else ask.but(offers=()) if ask and (ask.operation or ask.case) else None,
-        cards=tuple(card.id for card in cards),
+        cards=tuple(dict.fromkeys((*raised, *memory.cards) if interrupts else raised))[:CARDS_KEPT],
         focus=tuple(dict.fromkeys((*after.focus, *memory.focus)))[:FOCUS_KEPT],
     )
     return _reply(scene.turn.id, blocks), remembered
@@ -68,7 +72,7 @@ def _hint(scene: Scene) -> list[Notice]:
     """Without a model only the declared phrases are understood, so they are listed."""
     app = scene.app
     declared = [*(o for o in app.operations.values() if o.via == "user"), *app.queries.values()]
-    phrases = [f"“{one.says[0]}”" for one in declared if one.says][:PHRASES_SHOWN]
+    phrases = [f"“{scene.say.own(one.says[0])}”" for one in declared if one.says][:PHRASES_SHOWN]
     if app.options.interpreter or not phrases:
         return []
     return [notice("can_ask", scene.say("can_ask", examples=phrases))]

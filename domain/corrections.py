@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from turnledger.domain.acts import Act, Retraction, Source
+from turnledger.domain.cards import CardBody
 from turnledger.domain.draft import Draft, Step
 from turnledger.domain.resolve import names_a_case
 
@@ -35,13 +36,16 @@ def inherit(earlier: Act, act: Act) -> Act:
 
 def message_steps(draft: Draft) -> list[Step]:
     steps = draft.chain(draft.understanding.acts)
+    corrected: dict[Step, Step] = {}
     for index, step in enumerate(steps):
         step.index, step.origin = index, draft.scene.turn.authority.outside or step.origin
         if step.act.offer is not None:
             _take_up(draft, step)
         if step.act.corrects is not None and 0 <= step.act.corrects < index:
             earlier = steps[step.act.corrects]
-            earlier.status = "superseded_by_correction"
+            while earlier in corrected:
+                earlier = corrected[earlier]
+            earlier.status, corrected[earlier] = "superseded_by_correction", step
             step.act, step.after = inherit(earlier.act, step.act), step.after or earlier.after
             for other in steps:
                 if other.after is earlier:
@@ -75,14 +79,15 @@ def _retract_earlier(draft: Draft, retraction: Retraction) -> None:
         return retraction.operation in (None, act.operation) and retraction.case in (None, act.case)
 
     taken: list[Act] = []
+    needs_click = False
     for card, body in draft.open_cards():
         acts = body.acts or tuple(act for option in body.options if option.authorizes for act in option.acts)
         if not (card.id in memory.cards if unnamed else any(map(fits, acts))):
             continue
         if body.projected:
             # Its phase is part of the state, and only its own buttons can leave it.
-            draft.tell("channel_not_allowed")
-            return
+            needs_click = True
+            continue
         draft.close(card.id)
         taken += acts
     asked = {(act.operation, act.case) for act in taken}
@@ -93,16 +98,19 @@ def _retract_earlier(draft: Draft, retraction: Retraction) -> None:
             taken += pending.acts
     for act in taken:
         draft.tell("retracted", action=draft.title(act))
-    if not taken:
-        draft.tell("nothing_to_retract")
+    if needs_click or not taken:
+        draft.tell("channel_not_allowed" if needs_click else "nothing_to_retract")
 
 
 def continue_earlier(draft: Draft, step: Step) -> list[Step]:
     """Joins a step to the same act from an earlier turn. Returns it among the steps that it brings back."""
+    named, case_id = names_a_case(step.act), step.case.id if step.case else step.act.case
+    screen = draft.scene.turn.input.origin
+    if not named and screen and step.operation and screen.workflow == step.operation.workflow:
+        named, case_id = True, screen.id
 
     def same(act: Act) -> bool:
-        case_id = step.case.id if step.case else step.act.case
-        on_another = names_a_case(step.act) and act.case is not None and act.case != case_id
+        on_another = named and act.case is not None and act.case != case_id
         return act.operation == step.act.operation and not on_another
 
     steps = [step]
@@ -111,23 +119,36 @@ def continue_earlier(draft: Draft, step: Step) -> list[Step]:
     asked = [p for p in matches if len(matches) == 1 or p.ask == draft.scene.memory.ask]
     if asked and (step.act.amends or not _contradicts(asked[0].acts[0], step.act)):
         draft.pending.remove(asked[0])
-        steps = _rejoin(draft, step, asked[0].acts, 0)
-    elif asked and names_a_case(step.act) and len(asked[0].acts) == 1:
-        draft.pending.remove(asked[0])
+        steps, step.continues = _rejoin(draft, step, asked[0].acts, 0), asked[0]
+    elif asked and named and len(asked[0].acts) == 1:
+        draft.drop(asked[0])
     cards = [(card, body) for card, body in draft.open_cards() if any(map(same, body.acts))]
     for card, body in cards:
         places = [place for place, act in enumerate(body.acts) if same(act)]
         if step.act.amends and len(cards) == len(places) == 1 and not asked:
             draft.close(card.id)
-            # A selection card's acts each name a candidate, and amending one picks none of them.
-            picks = body.card.kind == "select_target"
-            acts = (replace(body.acts[0], case=None), *body.acts[1:]) if picks else body.acts
-            steps = _rejoin(draft, step, acts, places[0])
+            steps = _rejoin(draft, step, _unanswered(body), places[0])
             for resumed in steps[: len(body.options[0].previewed)]:
                 resumed.from_card = resumed.insist = True
-        elif not body.blocking:
+        elif not body.bindings and same(body.acts[0]):
+            # A question about the same act is answered by saying it again. Any other is not lost unsaid.
             draft.close(card.id)
+            if not asked and (len(body.acts) > 1 or _contradicts(body.acts[0], step.act)):
+                draft.tell("card_withdrawn", title=body.card.title)
     return steps
+
+
+def _unanswered(body: CardBody) -> tuple[Act, ...]:
+    """A card's first button holds its acts as that answer leaves them, and amending gives no answer."""
+    first, *rest = body.acts
+    if body.card.kind == "select_target":
+        first = replace(first, case=None)
+    elif body.card.kind == "boolean":
+        first = replace(first, only_if=body.values.get("only_if"))
+    elif not body.bindings:
+        picked = {name for name, source in first.sources.items() if source.kind == "card"}
+        first = replace(first, arguments={n: v for n, v in first.arguments.items() if n not in picked})
+    return (first, *rest)
 
 
 def _contradicts(earlier: Act, act: Act) -> bool:

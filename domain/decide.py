@@ -6,7 +6,6 @@ from datetime import timedelta
 from turnledger.domain.acts import Act
 from turnledger.domain.arguments import InvalidArgument, MissingArgument, options
 from turnledger.domain.blocks import Ask
-from turnledger.domain.cards import same_but_later
 from turnledger.domain.cases import Snapshot
 from turnledger.domain.commands import run
 from turnledger.domain.draft import Draft, DryRun, Step, Wait
@@ -14,6 +13,7 @@ from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.operation import Operation
 from turnledger.domain.policy import DIRECT, CardKind, origin_of_click
+from turnledger.domain.time_passing import same_but_later
 from turnledger.domain.values import CaseKey
 from turnledger.domain.wording import words
 
@@ -32,8 +32,8 @@ async def decide(draft: Draft, step: Step) -> list[Act]:
         draft.end(step, "rejected", "not_found")
     except InvalidArgument as fault:
         draft.end(step, "rejected", "invalid_argument", fault=str(fault))
-    except Defect as defect:
-        draft.fail(step, defect)
+    except Exception as error:
+        draft.fail(step, error)
     return []
 
 
@@ -46,14 +46,15 @@ def _prerequisite_allows(draft: Draft, step: Step) -> bool:
     first = step.after
     if first is None:
         return True
+    if not first.waits and first.status not in ("ready_to_execute", "no_change"):
+        draft.end(step, "rejected", "prerequisite_failed")
+        return False
     if first.case and step.act.case_argument:
         step.act = replace(step.act, arguments=step.act.arguments | {step.act.case_argument: first.case.id})
     elif first.case and step.target is None and not (step.operation and step.operation.creates):
         step.case, step.target = first.case, "exact"
     if first.waits:
         draft.wait(step, "awaiting_prerequisite", first.waits)
-    elif first.status not in ("ready_to_execute", "no_change"):
-        draft.end(step, "rejected", "prerequisite_failed")
     return step.status is None
 
 
@@ -79,7 +80,14 @@ async def _try(draft: Draft, step: Step, operation: Operation) -> list[Act]:
         if step.act.unclear:
             raise MissingArgument(next(iter(step.act.unclear)))
         tried, sources = await dry_run(
-            scene, draft.states, operation, case, step.act.arguments, command_id=step.id, origin=step.origin
+            scene,
+            draft.states,
+            operation,
+            case,
+            step.act.arguments,
+            command_id=step.id,
+            origin=step.origin,
+            shown=step.shown,
         )
     except MissingArgument as missing:
         _ask_for(draft, step, operation, missing.name)
@@ -130,7 +138,10 @@ def _put_behind_card(draft: Draft, step: Step, tried: DryRun) -> bool:
             draft.wait(moved, "awaiting_prerequisite", wait)
     assert wait.kind is not None
     previews_all = len(wait.runs) == len(wait.steps)
-    if not (previews_all and policy.satisfied_by(origin_of_click(wait.kind, by=""))):
+    # A reviewer's click never stands in for the user's.
+    needs_user = kind != "professional_review" and (step.insist or asked or not policy.satisfied_by(DIRECT))
+    confirms = policy.satisfied_by(origin_of_click(wait.kind, by=""))
+    if not (previews_all and confirms) or (needs_user and wait.kind == "professional_review"):
         # This card cannot confirm it, so it gets its own once this one is answered.
         draft.wait(step, "awaiting_prerequisite", wait)
         return True
@@ -152,9 +163,12 @@ def _check_repeatable(draft: Draft, tried: DryRun) -> None:
 
 
 def _refused(draft: Draft, step: Step, operation: Operation, refusal: Refused) -> None:
-    text, name = draft.say(str(refusal)), refusal.argument
-    if refusal.fixes:
-        fixes = [(draft.say(label), dict(values)) for label, values in refusal.fixes.items()]
+    text, name = draft.say.own(str(refusal)), refusal.argument
+    if operation.via != "user":
+        # No message could supply another value.
+        draft.end(step, "rejected", "refused", text)
+    elif refusal.fixes:
+        fixes = [(draft.say.own(label), dict(values)) for label, values in refusal.fixes.items()]
         draft.tell("refused", text)
         step.code = "refused"
         draft.wait(step, "needs_clarification", Wait([step], "resolve_validation_error", choices=fixes))
@@ -168,13 +182,13 @@ def _refused(draft: Draft, step: Step, operation: Operation, refusal: Refused) -
 
 
 def _ask_for(draft: Draft, step: Step, operation: Operation, name: str) -> None:
-    if step.origin.kind == "external_callback":
+    if operation.via != "user":
         raise InvalidArgument(f"{name} is missing")
     say, case = draft.say, _case(step)
-    text = step.act.unclear.get(name) or say(operation.asks.get(name, ""))
+    text = step.act.unclear.get(name) or say.own(operation.asks.get(name, ""))
     ask = Ask(
         type="ask",
-        text=text or say("ask_value", action=say(operation.title), argument=say(words(name))),
+        text=text or say("ask_value", action=say.own(operation.title), argument=say.own(words(name))),
         operation=operation.key,
         argument=name,
         case=None if operation.creates else case,
@@ -188,5 +202,5 @@ def _ask_for(draft: Draft, step: Step, operation: Operation, name: str) -> None:
     known = options(operation, name, draft.scene.app.workflows[case.workflow].parse(data) if data else None)
     if 0 < len(known) <= 4 * draft.scene.app.limits.candidates:
         wait.kind = "multi_select" if operation.signature.takes_list(name) else "single_select"
-        wait.choices = [(say(label), {name: value}) for value, label in known.items()]
+        wait.choices = [(say.own(str(label)), {name: value}) for value, label in known.items()]
     draft.wait(step, "needs_value", wait)

@@ -1,21 +1,18 @@
 """The reducer's working notes: the steps of one turn, and the states that they leave."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from turnledger.domain.acts import Act, Source, Understanding
+from turnledger.domain.application_code import contain
 from turnledger.domain.blocks import Ask, Notice, notice
 from turnledger.domain.cards import CardBody, Previewed, Settlement, StoredCard
 from turnledger.domain.commands import Command, Effect, States
-from turnledger.domain.errors import Defect
 from turnledger.domain.operation import Operation
-from turnledger.domain.plan import ActResult, ActStatus, Target
+from turnledger.domain.plan import ActResult, ActStatus, Pending, Target
 from turnledger.domain.policy import DIRECT, CardKind, Origin
 from turnledger.domain.scene import Scene
 from turnledger.domain.values import CaseKey, derive_id
-
-log = logging.getLogger("turnledger")
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +27,9 @@ class Step:
     from_card: bool = False
     insist: bool = False
     """Needs a card whatever its policy says."""
+    shown: Command | None = None
+    """What the clicked card previewed for it."""
+    continues: Pending | None = None
     operation: Operation | None = None
     case: CaseKey | None = None
     target: Target | None = None
@@ -87,7 +87,8 @@ class Wait:
         if after is None:
             return replace(act, after=None)
         if after in self.steps:
-            inherited = step.case == after.case and after.operation and after.operation.creates
+            # A case that is yet to be created gets another id when its act is resumed.
+            inherited = any(s.case == step.case and s.operation and s.operation.creates for s in self.steps)
             return replace(act, after=self.steps.index(after), case=None if inherited else act.case)
         return replace(act, after=None, case_argument=None)
 
@@ -138,7 +139,7 @@ class Draft:
 
     def title(self, act: Act) -> str:
         operation = self.scene.app.operations.get(act.operation)
-        return self.say(operation.title) if operation else act.operation[:200]
+        return self.say.own(operation.title) if operation else act.operation[:200]
 
     def tell(self, code: str, text: str | None = None, /, **values: object) -> None:
         told = notice(code, text or self.say(code, **values))
@@ -151,8 +152,8 @@ class Draft:
         step.status, step.code = status, code
         self.tell(code, text, action=self.title(step.act), **values)
 
-    def fail(self, step: Step, defect: Defect) -> None:
-        log.error("Turn %s: %s", self.scene.turn.id, defect, exc_info=defect.__cause__)
+    def fail(self, step: Step, error: Exception) -> None:
+        defect = contain(self.scene.turn.id, error)
         known = defect.code in ("source_unavailable", "state_too_large")
         self.end(step, "rejected", defect.code if known else "command_failed")
 
@@ -164,9 +165,14 @@ class Draft:
             self.waits.append(wait)
 
     def open_cards(self) -> list[tuple[StoredCard, CardBody]]:
-        """The cards that this turn has neither answered nor closed."""
+        """The cards that this turn has neither answered nor closed, a reviewer's included."""
         done = {*self.closes, self.click.card if self.click else None}
-        return [(card, card.body) for card in self.scene.open_cards if card.body and card.id not in done]
+        active = [c for c in self.scene.cards if c.status == "active" and c.expires_at > self.scene.turn.now]
+        return [(card, card.body) for card in active if card.body and card.id not in done]
+
+    def drop(self, pending: Pending) -> None:
+        self.pending.remove(pending)
+        self.tell("request_dropped", action=self.title(pending.acts[0]))
 
     def close(self, card: str) -> None:
         self.closes[card] = Settlement(card=card, status="invalidated", reason="replaced")

@@ -11,6 +11,7 @@ from turnledger.domain.application_code import call
 from turnledger.domain.arguments import complete
 from turnledger.domain.commands import Command, States, run
 from turnledger.domain.draft import DryRun
+from turnledger.domain.errors import Refused
 from turnledger.domain.operation import Operation
 from turnledger.domain.policy import DIRECT, Origin
 from turnledger.domain.resolve import by_id
@@ -31,7 +32,10 @@ def is_offered(scene: Scene, operation: Operation, data: bytes | None) -> bool:
     if operation.when is None or data is None:
         return True
     state = scene.app.workflows[operation.workflow].parse(data)
-    return bool(call(f"The when= of {operation.key}", operation.when, state))
+    try:
+        return bool(call(f"The when= of {operation.key}", operation.when, state))
+    except Refused:
+        return False
 
 
 async def dry_run(
@@ -43,8 +47,12 @@ async def dry_run(
     *,
     command_id: str,
     origin: Origin = DIRECT,
+    shown: Command | None = None,
 ) -> tuple[DryRun, dict[str, Source]]:
-    """`states` overrides what is stored, and is left as it is. Also gives the sources of unsaid values."""
+    """`states` overrides what is stored, and is left as it is. Also gives the sources of unsaid values.
+
+    A command that a card has `shown` keeps its values, locale and time zone, whatever the click's are.
+    """
     app, turn, signature = scene.app, scene.turn, operation.signature
 
     async def current(key: CaseKey) -> bytes | None:
@@ -57,6 +65,7 @@ async def dry_run(
     reads_state = signature.stored or signature.choices or signature.further or signature.facts
     state = app.workflows[case.workflow].parse(data) if data and reads_state else None
     arguments, sources = complete(operation, given, state)
+    arguments |= {name: shown.arguments[name] for name in sources if name in shown.arguments} if shown else {}
 
     further = {}
     for name, other in signature.further.items():
@@ -80,8 +89,8 @@ async def dry_run(
         origin=origin,
         arguments=arguments,
         further=further,
-        locale=turn.input.locale,
-        timezone=turn.input.timezone,
+        locale=(shown or turn.input).locale,
+        timezone=(shown or turn.input).timezone,
     )
     if signature.facts:
         facts = {

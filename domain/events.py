@@ -89,7 +89,8 @@ class SendEnded(Event):
 
 
 class SendCompleted(SendEnded, name="send_completed"):
-    pass
+    def receipt(self, say: Say) -> str:
+        return say("send_received" if self.reason == "awaiting_answer" else self.event_name)
 
 
 class SendFailed(SendEnded, name="send_failed"):

@@ -7,12 +7,12 @@ from pydantic_core import to_jsonable_python
 
 from turnledger.domain.acts import Act, Understanding
 from turnledger.domain.answers import answer
+from turnledger.domain.application_code import contain
 from turnledger.domain.arguments import InvalidArgument, MissingArgument, parse
 from turnledger.domain.blocks import Answer, Ask, Card, Offer
 from turnledger.domain.card_text import Entry, new_card
 from turnledger.domain.cards import Action, CardBody, CardOption
 from turnledger.domain.cases import Binding, Snapshot
-from turnledger.domain.draft import log
 from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.offers import checked_offer
@@ -34,6 +34,8 @@ class FollowUp:
     rows: list[Offer] = field(default_factory=list)
     suggestions: list[Offer] = field(default_factory=list)
     focus: list[CaseKey] = field(default_factory=list)
+    incomplete: bool = False
+    """The application's code failed, so a card or a question may be missing."""
 
 
 async def follow_up(
@@ -56,12 +58,17 @@ async def follow_up(
     for body in plan.cards:
         if bound := await _bind(scene, body, written):
             result.new_cards.append(bound)
-    await _keep_open_cards(scene, plan, result)
+    try:
+        await _keep_open_cards(scene, plan, result)
+    except Defect as defect:
+        contain(scene.turn.id, defect)
+        result.incomplete = True
     for key in result.focus:
         try:
             await _project(scene, plan, key, result)
-        except Defect as defect:
-            log.error("Turn %s: %s", scene.turn.id, defect, exc_info=defect.__cause__)
+        except Exception as error:
+            contain(scene.turn.id, error)
+            result.incomplete = True
     return result
 
 
@@ -134,7 +141,7 @@ def _ask(scene: Scene, key: CaseKey, obligation: Obligation) -> Ask:
         raise Defect(f"Obligation {obligation.name!r} of {key.workflow}: {fault}") from None
     return Ask(
         type="ask",
-        text=scene.say(obligation.ask),
+        text=scene.say.own(obligation.ask),
         operation=operation.key if operation else None,
         argument=argument,
         case=key,
@@ -145,7 +152,7 @@ def _ask(scene: Scene, key: CaseKey, obligation: Obligation) -> Ask:
 async def _suggestions(scene: Scene, key: CaseKey, view: View) -> list[Offer]:
     offers = [
         await checked_offer(
-            scene, scene.say(s.label), f"{key.workflow}.{s.operation}", key, dict(s.arguments)
+            scene, scene.say.own(s.label), f"{key.workflow}.{s.operation}", key, dict(s.arguments)
         )
         for s in view.offers
     ]
@@ -166,7 +173,7 @@ async def decision_card(scene: Scene, snapshot: Snapshot, decision: Decision) ->
             continue
         except InvalidArgument as fault:
             raise Defect(f"Option {option.id!r} of {snapshot.case.workflow}: {fault}") from None
-        entries.append((scene.say(option.label), stored))
+        entries.append((scene.say.own(option.label), stored))
         bindings |= {c: scene.snapshots[c].binding for p in stored.previewed for c in p.command.cases}
     if not entries:
         raise Defect(f"Every option on the card of {snapshot.case.workflow} is refused")
@@ -175,8 +182,8 @@ async def decision_card(scene: Scene, snapshot: Snapshot, decision: Decision) ->
         card_id,
         decision.kind,
         entries,
-        title=scene.say(decision.title),
-        lines=[scene.say(line) for line in decision.lines],
+        title=scene.say.own(decision.title),
+        lines=[scene.say.own(line) for line in decision.lines],
         case=snapshot.case,
         revision=snapshot.revision,
     )
@@ -193,6 +200,8 @@ async def _option(scene: Scene, key: CaseKey, card_id: str, option: Option) -> C
     if option.operation is None:
         return CardOption(id=option.id, action="decline_commands" if option.declines else "dismiss")
     operation = scene.app.operations[f"{key.workflow}.{option.operation}"]
+    if not operation.policy.allowed_in(scene.app.options.mode):
+        raise NotOffered
     act = Act(operation.key, key.id, to_jsonable_python(dict(option.arguments)))
     action: Action = "decline_and_record" if option.declines else "custom"
     plain = CardOption(id=option.id, action=action, acts=(act,), argument=option.text)
@@ -202,6 +211,8 @@ async def _option(scene: Scene, key: CaseKey, card_id: str, option: Option) -> C
     command_id = derive_id("command", card_id, option.id)
     try:
         tried, _ = await dry_run(scene, {}, operation, key, act.arguments, command_id=command_id)
-    except MissingArgument:
+    except MissingArgument as missing:
+        if operation.via == "card":
+            raise InvalidArgument(f"{missing.name} is missing, and no message can supply it") from None
         return plain
     return plain.but(action="apply_operation", previewed=(tried.previewed(),))

@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
+from turnledger.domain.application_code import contain
 from turnledger.domain.arguments import InvalidArgument, MissingArgument
 from turnledger.domain.blocks import Offer
 from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
-from turnledger.domain.errors import Refused
+from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.scene import Scene
 from turnledger.domain.values import CaseKey, digest
 
@@ -32,5 +33,8 @@ async def checked_offer(
         except MissingArgument:
             pass
         except (Refused, NotOffered, FurtherCaseMissing, InvalidArgument):
+            return None
+        except Defect as defect:
+            contain(scene.turn.id, defect)
             return None
     return Offer(id=offer_id, label=label, operation=operation_key, case=case, arguments=values)

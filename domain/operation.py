@@ -77,7 +77,7 @@ class Declared:
         return {name: value for name, value in self.__dict__.items() if name != "signature"}
 
     def check(self) -> None:
-        blanks = {*self.signature.fields, "case"}
+        blanks = {*self.signature.fields, *(["case"] if self.state else [])}
         if isinstance(self.says, str):
             raise DefinitionError("says must be a list of phrases")
         for phrase in self.says:
@@ -134,6 +134,11 @@ class Operation(Declared):
         ]:
             if value not in known:
                 raise DefinitionError(f"{what} must be one of {', '.join(str(k) for k in known if k)}")
+        for what, function in [("when", self.when), ("card", self.card)]:
+            if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+                raise DefinitionError(f"{what}= must be a plain function")
+        if not all(inspect.isclass(event) and issubclass(event, Event) for event in self.emits):
+            raise DefinitionError("emits= must list Event classes")
         if not self.events:
             raise DefinitionError("its return annotation, or emits=, must name its Event classes")
         if unknown := self.asks.keys() - self.signature.fields.keys():

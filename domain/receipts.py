@@ -1,11 +1,14 @@
 """Receipts, made from events that were read back from the journal and from nothing else."""
 
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+
 from pydantic_core import to_json
 
 from turnledger.domain.app import App
-from turnledger.domain.application_code import call
+from turnledger.domain.application_code import call, log
 from turnledger.domain.blocks import Artifact, Receipt
-from turnledger.domain.draft import log
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.events import Attachment, Event, RecordedEvent
 from turnledger.domain.turns import storable
@@ -39,7 +42,7 @@ def receipt_blocks(
     receipt = Receipt(
         type="receipt",
         id=f"r{recorded.id}",
-        text=text or say("recorded", event=say(words(recorded.name))),
+        text=text or say("recorded", event=say.own(words(recorded.name))),
         event=recorded.name,
         event_ids=(recorded.id,),
         case=recorded.case,
@@ -51,13 +54,18 @@ def receipt_blocks(
     return [receipt, Artifact(type="artifact", attachment=attachment, event_ids=receipt.event_ids)]
 
 
+@lru_cache(maxsize=1024)
+def _takes_say(method: Callable[..., object]) -> bool:
+    return len(inspect.signature(method).parameters) > 1
+
+
 def _own_words(event: Event, say: Say) -> tuple[str | None, Attachment | None]:
     kind, text, attachment = type(event), None, None
-    if method := getattr(kind, "receipt", None):
-        arguments = (event, say) if method.__code__.co_argcount > 1 else (event,)
+    if callable(method := getattr(kind, "receipt", None)):
+        arguments = (event, say) if _takes_say(method) else (event,)
         text = call(f"{kind.__name__}.receipt", method, *arguments)
-    if method := getattr(kind, "artifact", None):
+    if callable(method := getattr(kind, "artifact", None)):
         attachment = call(f"{kind.__name__}.artifact", method, event)
     if not isinstance(text, str | None) or not isinstance(attachment, Attachment | None):
         raise Defect(f"{kind.__name__}.receipt must return a string, and .artifact an Attachment")
-    return text and storable(say(text)), attachment
+    return text and storable(say.own(text)), attachment

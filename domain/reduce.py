@@ -11,7 +11,6 @@ from turnledger.domain.corrections import continue_earlier, message_steps
 from turnledger.domain.decide import decide
 from turnledger.domain.draft import Draft, Step
 from turnledger.domain.dry_run import is_offered
-from turnledger.domain.errors import Defect
 from turnledger.domain.operation import Operation
 from turnledger.domain.plan import ActResult, Pending, Plan
 from turnledger.domain.resolve import names_a_case, resolve
@@ -28,13 +27,18 @@ async def reduce(scene: Scene, understanding: Understanding) -> tuple[Plan, list
     if len(understanding.acts) > limit:
         return _refuse_all(draft, limit), []
     card_steps = await answer_card(draft)
-    for step in [*card_steps, *message_steps(draft)]:
+    for step in card_steps:
+        draft.steps += await _identify(draft, step, resumed=True)
+    for step in message_steps(draft):
         draft.steps += await _identify(draft, step)
     _hold(draft, card_steps)
     for step in _prerequisites_first(draft.steps):
         await _decide(draft, step)
     if len(draft.commands) + sum(len(wait.runs) for wait in draft.waits) > limit:
         return _refuse_all(draft, limit), []
+    if card_steps and draft.clicked and draft.clicked.projected and card_steps[0].status == "rejected":
+        # An answered card stays down until its case changes, which would leave the phase with no way on.
+        draft.click = None
     return await _plan(draft), draft.commands
 
 
@@ -55,7 +59,8 @@ async def _identify(draft: Draft, step: Step, *, resumed: bool = False) -> list[
             raise InvalidArgument("it creates its case, so it cannot name one")
         if step.case is None and names_a_case(act):
             await _locate(draft, step, operation)
-        if (draft.pending or scene.cards) and not resumed and step.origin.kind == "direct_safe_user_act":
+        # The values of a card-only act are the application's, so a message cannot amend them.
+        if (draft.pending or scene.cards) and not resumed and operation.via == "user":
             steps = continue_earlier(draft, step)
             for other in steps:
                 if other is not step:
@@ -67,16 +72,16 @@ async def _identify(draft: Draft, step: Step, *, resumed: bool = False) -> list[
         pass
     except InvalidArgument as fault:
         draft.end(step, "rejected", "invalid_argument", fault=str(fault))
-        _keep_what_waited(draft, step)
-    except Defect as defect:
-        draft.fail(step, defect)
+    except Exception as error:
+        draft.fail(step, error)
     return steps
 
 
-def _keep_what_waited(draft: Draft, step: Step) -> None:
-    """A wrong value must not cost the user the values already given."""
-    lost = [p for p in draft.scene.memory.pending if p not in draft.pending]
-    draft.pending += [p for p in lost if p.acts[0].operation == step.act.operation]
+def _keep_what_waited(draft: Draft) -> None:
+    """A wrong value or a passing fault must not cost the user the values already given."""
+    for step in draft.steps:
+        if step.continues and step.code in ("invalid_argument", "held", "source_unavailable"):
+            draft.pending.append(step.continues)
 
 
 def _case_comes_later(draft: Draft, step: Step, operation: Operation) -> bool:
@@ -155,19 +160,23 @@ def _refuse_all(draft: Draft, limit: int) -> Plan:
 
 async def _plan(draft: Draft) -> Plan:
     cards, ask = [], None
+    _keep_what_waited(draft)
     for number, wait in enumerate(draft.waits):
         try:
             cards += [card_for(draft, wait, number)] if wait.kind else []
-        except Defect as defect:
+        except Exception as error:
             for step in wait.steps:
-                draft.fail(step, defect)
+                draft.fail(step, error)
             continue
         if wait.ask:
             draft.pending.append(Pending(acts=wait.acts(), ask=wait.ask))
             ask = ask or (None if wait.kind else wait.ask)
+    for oldest in draft.pending[:-PENDING_KEPT]:
+        draft.drop(oldest)
     taken = {*draft.written, *(body.card.case for body in cards if body.blocking)}
     for _, body in draft.open_cards():
-        if body.blocking and not body.projected and any(b.case in taken for b in body.bindings):
+        ended_by = draft.written if body.for_operator else taken
+        if not body.projected and any(binding.case in ended_by for binding in body.bindings):
             draft.tell("card_withdrawn", title=body.card.title)
     if draft.commands and any(s.status in ("rejected", "held") for s in draft.steps):
         draft.tell("partial_result")
@@ -183,7 +192,7 @@ async def _plan(draft: Draft) -> Plan:
         repeats=draft.repeats,
         notices=tuple(draft.notices),
         answers=answers,
-        pending=tuple(draft.pending[-PENDING_KEPT:]),
-        ask=ask,
+        pending=tuple(draft.pending),
+        ask=ask if ask and any(pending.ask == ask for pending in draft.pending) else None,
         focus=tuple(dict.fromkeys(focus)),
     )

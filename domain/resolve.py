@@ -1,5 +1,6 @@
 """Finds the one case that an act or a question is about. Nothing ever breaks a tie."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from turnledger.domain.plan import Target
 from turnledger.domain.scene import Scene
 from turnledger.domain.turns import storable
 from turnledger.domain.values import CaseKey
+from turnledger.domain.wording import words
 
 
 class Resolution(NamedTuple):
@@ -57,20 +59,29 @@ async def _by_name(scene: Scene, workflow: str, name: str) -> list[CaseKey] | No
     name = storable(name).strip()
     if not search_words(name):
         return []
-    for case_id in dict.fromkeys((name, name.removeprefix("#"))):
+    # A case with no label of its own is shown as "order 381", so it is found that way too.
+    kinds = "|".join(re.escape(kind) for kind in (words(workflow), scene.say.own(words(workflow))))
+    bare = re.sub(rf"(?i)^(?:{kinds})\s+", "", name)
+    for case_id in dict.fromkeys((name, bare, bare.removeprefix("#"))):
         if (found := await by_id(scene, CaseKey(workflow, case_id))).candidates:
             return await _with_twins(scene, found.candidates[0], name)
     fitting = await scene.find(workflow, name)
-    return fitting if fitting is not None else await scene.find(workflow, name, whole=True) or None
+    return fitting if fitting is not None else await _labelled(scene, workflow, name) or None
+
+
+async def _labelled(scene: Scene, workflow: str, label: str) -> list[CaseKey] | None:
+    """The cases with this very label. A directory may also have returned some that only resemble it."""
+    found, own_label = await scene.find(workflow, label, whole=True), scene.app.workflows[workflow].own_label
+    return found and [
+        key
+        for key in found
+        if search_words(own_label(scene.snapshots[key].data or b"") or "") == search_words(label)
+    ]
 
 
 async def _with_twins(scene: Scene, key: CaseKey, label: str) -> list[CaseKey] | None:
-    found = await scene.find(key.workflow, label, whole=True)
-    if found is None:
-        return None
-    workflow = scene.app.workflows[key.workflow]
-    labels = {other: workflow.own_label(scene.snapshots[other].data or b"") or "" for other in found}
-    return sorted({key, *(other for other in found if search_words(labels[other]) == search_words(label))})
+    twins = await _labelled(scene, key.workflow, label)
+    return None if twins is None else sorted({key, *twins})
 
 
 async def _by_token(scene: Scene, workflow: str, token: str) -> Resolution:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from turnledger.domain.acts import Understanding
@@ -118,16 +119,35 @@ class Scene:
         if snapshot.data is None:
             return False
         if self.replay:
+            self._fail_as_before(":".join(snapshot.case))
             return snapshot.case not in self.replay.denied
         if type(directory) is Directory:
             return snapshot.owner == self.turn.caller.user
         case = self.app.workflows[snapshot.case.workflow].case(snapshot)
-        return await self.wait_for("The directory", lambda: directory.allows(self.turn.caller, case)) is True
+        allows = partial(directory.allows, self.turn.caller, case)
+        return await self._consult_directory(":".join(snapshot.case), allows) is True
+
+    async def _consult_directory(self, about: str, load: Callable[[], Awaitable[Any]]) -> Any:
+        """A refusal is a no. A failure stands for the whole turn, and is kept for its replay."""
+        self._fail_as_before(about)
+        try:
+            return await self.wait_for("The directory", load)
+        except Refused:
+            return None
+        except Defect:
+            self._refusals[about] = None
+            raise
+
+    def _fail_as_before(self, about: str) -> None:
+        if about in (self.replay.refusals if self.replay else self._refusals):
+            self._refusals[about] = None
+            raise Defect("The directory did not answer", code="source_unavailable")
 
     async def find(self, workflow: str, name: str | None, *, whole: bool = False) -> list[CaseKey] | None:
         """Every case that fits, or None if there are too many to list: a cut list could look unique."""
         lookup = f"{workflow}{'=' if whole else '~'}{name or ''}"
         if self.replay:
+            self._fail_as_before(f"{workflow}?{name or ''}")
             self._lookups[lookup] = self.replay.lookups.get(lookup)
         elif lookup not in self._lookups:
             limit = self.app.limits.candidates
@@ -143,10 +163,11 @@ class Scene:
         directory = self.app.options.directory
         found = list(await self.world.owned(workflow, name, limit, whole=whole))
         if type(directory) is not Directory:
-            caller = self.turn.caller
-            found += await self.wait_for(
-                "The directory", lambda: directory.find(caller, workflow, name, limit)
-            )
+
+            async def others() -> list[str]:
+                return [str(id) for id in await directory.find(self.turn.caller, workflow, name, limit)]
+
+            found += await self._consult_directory(f"{workflow}?{name or ''}", others) or ()
         return list(dict.fromkeys(found))
 
     async def facts(self, key: str, name: str, load: Callable[[], Awaitable[Any]]) -> Any:

@@ -12,6 +12,7 @@ from turnledger.domain.codec import Codec
 from turnledger.domain.errors import DefinitionError
 from turnledger.domain.events import Event
 from turnledger.domain.parameters import Choice, Context, Facts, Further, Stored
+from turnledger.domain.wording import words
 
 M = TypeVar("M")
 
@@ -35,6 +36,16 @@ def parts(annotation: Any) -> Iterator[Any]:
 
 def _marker(hint: Any, kind: type[M]) -> M | None:
     return next((part for part in parts(hint) if isinstance(part, kind)), None)
+
+
+def _nested(hint: Any, visited: set[type]) -> Iterator[Any]:
+    """The annotations of the fields of every model inside a hint."""
+    for part in parts(hint):
+        if isinstance(part, type(BaseModel)) and issubclass(part, BaseModel) and part not in visited:
+            visited.add(part)
+            for field in part.model_fields.values():
+                yield field.rebuild_annotation()
+                yield from _nested(field.annotation, visited)
 
 
 def _bare(hint: Any) -> Any:
@@ -101,12 +112,16 @@ class Signature:
         self._read_markers(state)
         self.facts = {name: self._loader(name, f, _bare(hints[name]), state) for name, f in facts.items()}
         self.events = [
-            part for part in parts(hints.get("return")) if inspect.isclass(part) and issubclass(part, Event)
+            part
+            for part in parts(hints.get("return"))
+            if isinstance(part, type(Event)) and issubclass(part, Event)
         ]
 
     def _read_markers(self, state: type[BaseModel] | None) -> None:
         for name, field in self.fields.items():
             hint = field.rebuild_annotation()
+            if any(_marker(inner, Choice) or _marker(inner, Stored) for inner in _nested(hint, set())):
+                raise DefinitionError(f"a Choice or Stored inside {name!r} must be an argument of its own")
             if choice := _marker(hint, Choice):
                 self.choices[name] = choice
             if stored := _marker(hint, Stored):
@@ -149,9 +164,9 @@ class Signature:
         options: dict[Any, str] = {}
         for part in parts(self.fields[name].annotation):
             if get_origin(part) is Literal:
-                options |= {value: str(value) for value in get_args(part)}
+                options |= {value: words(str(value)) for value in get_args(part)}
             elif inspect.isclass(part) and issubclass(part, Enum):
-                options |= {member.value: str(member.value) for member in part}
+                options |= {member.value: words(str(member.value)) for member in part}
             elif part in (str, int, float, dict):
                 return {}
         return options

@@ -1,8 +1,10 @@
 """A turn as it is received, and the limits that it must keep."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from math import isfinite
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -39,6 +41,8 @@ class Limits(Value):
     card_seconds: PositiveFloat = 24 * 3600
     commit_seconds: PositiveFloat = 30
     load_seconds: PositiveFloat = 10
+    code_seconds: PositiveFloat = 3
+    nesting: PositiveInt = 32
     attempts: PositiveInt = 3
 
     def check_id(self, what: str, value: object) -> None:
@@ -113,6 +117,8 @@ def admit_input(fields: dict[str, Any], limits: Limits) -> str:
         if isinstance(text := fields.get("text"), str):
             limits.check_count("characters in the message", len(text), limits.message_characters)
             fields = fields | {"text": storable(text)}
+        if isinstance(click := fields.get("click"), dict) and isinstance(click.get("text"), str):
+            fields = fields | {"click": click | {"text": storable(click["text"])}}
         given = TurnInput.model_validate(fields)
         _check_parts(given, limits)
         try:
@@ -139,18 +145,15 @@ def _check_parts(given: TurnInput, limits: Limits) -> None:
     limits.check_count("constraints", len(given.constraints), limits.commands)
     limits.check_count("questions", len(given.questions), limits.questions)
     limits.check_count("attachments", len(given.attachments), limits.attachments)
-    for number, act in enumerate(given.acts):
+    for act in given.acts:
         limits.check_id("operation", act.operation)
         if act.token or act.words or act.sources or act.unclear:
             raise InvalidInput("An act's token, words, sources and unclear are set by the server.")
-        if any(link is not None and not 0 <= link < number for link in (act.after, act.corrects)):
-            raise InvalidInput(f"Act {number} must refer to an earlier act of the same turn.")
-    marked = [r.act for r in given.retractions if r.act is not None]
-    marked += [number for constraint in given.constraints for number in constraint.acts]
-    if any(not 0 <= number < len(given.acts) for number in marked):
-        raise InvalidInput("A retraction or a constraint refers to an act that this turn does not have.")
+    if fault := broken_link(given.acts, given.retractions, given.constraints):
+        raise InvalidInput(fault)
     targets: tuple[Act | Question, ...] = (*given.acts, *given.questions)
     for target in targets:
+        _check_values(target.arguments, limits.nesting)
         if target.case is not None:
             limits.check_id("case id", target.case)
         if target.name is not None:
@@ -160,6 +163,30 @@ def _check_parts(given: TurnInput, limits: Limits) -> None:
     if given.click:
         limits.check_id("card id", given.click.card)
         limits.check_id("option id", given.click.option)
+
+
+def broken_link(
+    acts: Sequence[Act], retractions: Sequence[Retraction], constraints: Sequence[Constraint]
+) -> str | None:
+    for number, act in enumerate(acts):
+        if any(link is not None and not 0 <= link < number for link in (act.after, act.corrects)):
+            return f"Act {number} must refer to an earlier act of the same turn."
+    if retractions or constraints:
+        marked = [r.act for r in retractions if r.act is not None] + [n for c in constraints for n in c.acts]
+        if any(not 0 <= number < len(acts) for number in marked):
+            return "A retraction or a constraint refers to an act that this turn does not have."
+    return None
+
+
+def _check_values(value: Any, levels: int) -> None:
+    """JSON would turn NaN into null, and a value nested too deeply could be stored but not read back."""
+    if levels < 0:
+        raise LimitExceeded("An argument is nested more deeply than the limit allows.")
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list | tuple):
+            _check_values(item, levels - 1)
+        elif isinstance(item, float) and not isfinite(item):
+            raise InvalidInput("An argument holds NaN or an infinity, which is not a number to act on.")
 
 
 class Authority(Value):

@@ -7,10 +7,10 @@ from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
 from pydantic import BaseModel, ValidationError
 
-from turnledger.domain.application_code import call
+from turnledger.domain.application_code import consult, log
 from turnledger.domain.cases import Case, S, Snapshot, Snapshots
 from turnledger.domain.codec import Codec
-from turnledger.domain.errors import Defect, Refused, explain
+from turnledger.domain.errors import Defect, explain
 from turnledger.domain.events import Event
 from turnledger.domain.operation import CardText, Operation, Preview, Query, Via
 from turnledger.domain.policy import Claim, Confirmation, Risk
@@ -134,6 +134,14 @@ class Workflow(Generic[S]):
     def has_projection(self) -> bool:
         return self._project is not None
 
+    @property
+    def has_owner(self) -> bool:
+        return self._owner is not None
+
+    @property
+    def has_label(self) -> bool:
+        return self._label is not None
+
     @cached_property
     def codec(self) -> Codec[S]:
         return Codec(self.state)
@@ -143,6 +151,8 @@ class Workflow(Generic[S]):
             return self.codec.parse(data)
         except ValidationError as error:
             raise Defect(f"A state of {self.name} does not fit its model: {explain(error)}") from None
+        except Exception as error:
+            raise Defect(f"A validator of {self.name} raised {type(error).__name__}") from error
 
     def case(self, snapshot: Snapshot) -> Case[S]:
         assert snapshot.data is not None
@@ -158,25 +168,26 @@ class Workflow(Generic[S]):
         """Brings a state that was stored under an older version of the workflow up to date."""
         for step in range(version, self.version if self._upcast else 0):
             assert self._upcast is not None
-            state = call(f"The upcaster of {self.name}", self._upcast, step, state)
+            state = consult(f"The upcaster of {self.name}", self._upcast, step, state)
         return state
 
     def _ask(self, what: str, function: Callable[[S], str | None] | None, data: bytes) -> str | None:
-        value = function and call(f"The {what} of {self.name}", function, self.parse(data))
+        value = function and consult(f"The {what} of {self.name}", function, self.parse(data))
         return str(value) if value else None
 
     def label(self, case_id: str, data: bytes | None, say: Say) -> str:
-        kind = say(words(self.name))
-        return (self.own_label(data) or f"{kind} {case_id}") if data else kind
+        kind = say.own(words(self.name))
+        try:
+            return (self.own_label(data) or f"{kind} {case_id}") if data else kind
+        except Defect as defect:
+            log.error("%s", defect, exc_info=defect.__cause__)
+            return f"{kind} {case_id}"
 
     def view(self, data: bytes | None, say: Say) -> View:
         if self._project is None or data is None:
             return OPEN
         arguments = (self.parse(data), say) if self._project_takes_say else (self.parse(data),)
-        try:
-            view = call(f"The projection of {self.name}", self._project, *arguments)
-        except Refused:
-            view = None
+        view = consult(f"The projection of {self.name}", self._project, *arguments)
         if not isinstance(view, View):
             raise Defect(f"The projection of {self.name} must return a View", code="invariant_violation")
         unknown = view.operations() - {operation.name for operation in self.operations}

@@ -1,6 +1,7 @@
 """Cuts a message into clauses, and matches a clause against a `says` phrase."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from string import Formatter
@@ -8,15 +9,34 @@ from string import Formatter
 from turnledger.domain.acts import Span
 
 CLAUSE_CHARACTERS = 600
-QUOTED = r'"[^"]*"|“[^”]*”|«[^»]*»'
 
-_TRIM = " \t\r\n\u00a0.!?,;"
+_INSIDE = f"{{0,{CLAUSE_CHARACTERS}}}"
+# A single quote counts only at the edge of a word, since it is also the apostrophe.
+_QUOTED = re.compile(
+    rf'["“„][^"“”]{_INSIDE}["“”]|«[^«»]{_INSIDE}»'
+    rf"|(?<!\w)['\u2018](?:[^'\u2018\u2019]|(?<=\w)['\u2019](?=\w)){_INSIDE}['\u2019](?!\w)"
+)
+_TRIM = " \t\r\n\u00a0\u202f\u3000\u200b\u200e\u200f\ufeff.!?,;…"
+
+
+def masked(text: str) -> str:
+    """The text at the same length, with nothing inside its quotes that could pass for a phrase or a break."""
+    return _QUOTED.sub(lambda found: found[0][0] + "_" * (len(found[0]) - 2) + found[0][-1], text)
+
+
+def unquoted(text: str) -> str | None:
+    """What is inside, if the whole text is in quotes."""
+    return text[1:-1] if _QUOTED.fullmatch(text) else None
+
+
+def _any_of(phrases: tuple[str, ...]) -> str:
+    return "(?:" + "|".join(map(_literal, sorted(phrases, key=len, reverse=True))) + ")"
 
 
 @lru_cache(maxsize=64)
 def _breaks(joining: tuple[str, ...]) -> re.Pattern[str]:
-    word = "(?:" + "|".join(re.escape(word) for word in joining) + r")\s"
-    return re.compile(rf"({QUOTED})|(?:[;\n]|[.!?,](?=\s))\s*(?:{word})?|(?<=\s){word}", re.IGNORECASE)
+    word = _any_of(joining) + r"\s"
+    return re.compile(rf"(?:[;\n]|[.!?,…](?=\s))\s*(?:{word})?|(?<=\s){word}", re.IGNORECASE)
 
 
 def trim(text: str, start: int, end: int) -> Span:
@@ -28,22 +48,22 @@ def trim(text: str, start: int, end: int) -> Span:
 def pieces(text: str, joining: Sequence[str]) -> list[Span]:
     """The stretches between sentence marks and joining words, outside quotes."""
     spans, start = [], 0
-    for found in _breaks(tuple(joining)).finditer(text):
-        if not found[1]:
-            spans.append(trim(text, start, found.start()))
-            start = found.end()
+    for found in _breaks(tuple(joining)).finditer(masked(text)):
+        spans.append(trim(text, start, found.start()))
+        start = found.end()
     spans.append(trim(text, start, len(text)))
     return [(start, end) for start, end in spans if start < end]
 
 
 @lru_cache(maxsize=64)
-def _courtesy(phrases: tuple[str, ...]) -> re.Pattern[str]:
-    word = "(?:" + "|".join(map(re.escape, phrases)) + ")"
-    return re.compile(rf"(?:{word}(?:\s+|$))*(.*?)(?:\s+{word})?", re.IGNORECASE | re.DOTALL)
+def _courtesy(opening: tuple[str, ...], closing: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(
+        rf"(?:{_any_of(opening)}(?:\s+|$))*+(.*?)(?:(?<=\S)\s+{_any_of(closing)})?", re.IGNORECASE | re.DOTALL
+    )
 
 
-def without_courtesy(text: str, span: Span, phrases: Sequence[str]) -> Span:
-    found = _courtesy(tuple(phrases)).fullmatch(text, *span)
+def without_courtesy(text: str, span: Span, opening: Sequence[str], closing: Sequence[str]) -> Span:
+    found = _courtesy(tuple(opening), tuple(closing)).fullmatch(text, *span)
     return found.span(1) if found else span
 
 
@@ -53,15 +73,16 @@ class Phrase:
     def __init__(self, phrase: str) -> None:
         parsed = list(Formatter().parse(phrase.strip(_TRIM)))
         self.weight = sum(len(literal.replace(" ", "")) for literal, *_ in parsed)
-        self._patterns = [
-            re.compile(
-                "".join(
-                    _literal(text) + (f"(?P<{name}>{value})" if name else "") for text, name, *_ in parsed
-                ),
-                re.IGNORECASE | re.DOTALL,
-            )
-            for value in (r"\S.*?(?<=\S)", r"\S.*(?<=\S)")
-        ]
+        literals = [_literal(text) for text, *_ in parsed] + [""]
+        shortest = longest = literals[0]
+        names = [name for _, name, *_ in parsed if name]
+        for number, name in enumerate(names, 1):
+            # Atomic, so that a clause which does not match is not tried in every way that it could be cut.
+            end = r"\Z" if number == len(names) else ""
+            shortest += rf"(?>(?P<{name}>\S.*?(?<=\S)){literals[number]}{end})"
+            longest += rf"(?P<{name}>\S.*(?<=\S)){literals[number]}"
+        cuts = (shortest, longest) if len(names) > 1 else (shortest,)
+        self._patterns = [re.compile(pattern, re.IGNORECASE | re.DOTALL) for pattern in cuts]
 
     def matches(self, text: str, span: Span) -> list[dict[str, Span]]:
         """The words of each blank. There are two readings if the blanks can be cut in two ways."""
@@ -76,8 +97,18 @@ class Phrase:
 
 
 def _literal(text: str) -> str:
-    spaced = r"\s+".join(re.escape(word) for word in re.split(r"\s+", text))
-    return re.sub("['\u2019]", "['\u2019]?", spaced)
+    words = re.split(r"\s+", unicodedata.normalize("NFC", text))
+    return r"\s+".join("".join(map(_letter, word)) for word in words)
+
+
+def _letter(letter: str) -> str:
+    """People leave out apostrophes and accents, and type an accent as an apostrophe."""
+    if letter in "'\u2019":
+        return "['\u2019]?"
+    base, *marks = unicodedata.normalize("NFD", letter)
+    if marks and base.isascii():
+        return f"(?:{letter}|{re.escape(base)}[\u0300-\u036f'\u2019]?)"
+    return re.escape(letter)
 
 
 phrase = lru_cache(maxsize=4096)(Phrase)

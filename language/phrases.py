@@ -15,24 +15,35 @@ from turnledger.domain.acts import (
     Span,
     Understanding,
 )
-from turnledger.domain.cases import search_words
+from turnledger.domain.cases import same_words
 from turnledger.domain.operation import Declared, Operation
 from turnledger.domain.scene import Scene
 from turnledger.language.phrase_patterns import (
     CLAUSE_CHARACTERS,
-    QUOTED,
+    masked,
     phrase,
     pieces,
     trim,
+    unquoted,
     without_courtesy,
 )
-from turnledger.language.typed_values import alternatives, is_free_text, question_about, read_value
+from turnledger.language.typed_values import (
+    alternatives,
+    is_free_text,
+    list_items,
+    question_about,
+    read_value,
+)
 from turnledger.language.unclear import Unclear
 
 Unit = Act | Question | Constraint | Retraction | CardAnswer
 
 UNREADABLE = Understanding(unreadable=True)
+SHOW_FIRST = Constraint(kind="ask_before_applying")
+"""Where the words may mean something else, the user sees the reading on a card before it runs."""
 PIECES_A_CLAUSE = 8
+
+_QUESTION_MARK = re.compile(r"[\s.!]*\?")
 
 
 class PhraseReader:
@@ -46,7 +57,9 @@ class _Reading:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.text = scene.turn.input.text
-        self.joining = alternatives(scene.say, "joining")
+        self.masked = masked(self.text)
+        self.joining = alternatives(scene, "joining")
+        self.courtesy = alternatives(scene, "please") + alternatives(scene, "courtesy")
 
     def clauses(self) -> list[Unit] | None:
         """A clause is as short as it can be: it crosses a break only if its phrase or a typed value does."""
@@ -67,20 +80,38 @@ class _Reading:
     def _clause(self, span: Span) -> list[Unit] | None:
         if span[1] - span[0] > CLAUSE_CHARACTERS:
             return None
-        start, end = without_courtesy(self.text, span, alternatives(self.scene.say, "courtesy"))
-        if start == end:
+        plain = without_courtesy(self.masked, span, self.courtesy, self.courtesy)
+        if plain[0] == plain[1]:
             return []
         # The word may be the phrase's own, as in "say thanks".
-        readings = list(self._readings((start, end))) or list(self._readings(span))
+        readings = list(self._readings(plain)) or (list(self._readings(span)) if plain != span else [])
         best = max((weight for weight, _ in readings), default=0)
         units = [unit for weight, unit in readings if weight == best]
-        return units[:1] if units and all(unit == units[0] for unit in units) else None
+        if not units or any(unit != units[0] for unit in units):
+            return None
+        doubt = isinstance(units[0], Act) and self._in_doubt(units[0], span)
+        return [units[0], SHOW_FIRST] if doubt else [units[0]]
+
+    def _in_doubt(self, act: Act, span: Span) -> bool:
+        """Whether the words could also be a question, or hold a longer value or a clause that is unknown."""
+        if _QUESTION_MARK.match(self.text, span[1]):
+            return True
+        signature = self.scene.app.operations[act.operation].signature
+        end = without_courtesy(self.masked, span, self.courtesy, alternatives(self.scene, "please"))[1]
+        for name, source in act.sources.items():
+            if source.words and is_free_text(signature, name) and name not in signature.choices:
+                text = self.text[slice(*source.words)]
+                items = list_items(self.scene, text) if signature.takes_list(name) else [text]
+                cut_short = act.words and source.words[1] == act.words[1] < end and not unquoted(items[-1])
+                if cut_short or any(len(item.split()) > 1 and not unquoted(item) for item in items[1:]):
+                    return True
+        return False
 
     def _readings(self, span: Span) -> Iterator[tuple[int, Unit]]:
         app = self.scene.app
         for declared in (*app.operations.values(), *app.queries.values()):
-            for said in declared.says:
-                for blanks in phrase(said).matches(self.text, span):
+            for said in dict.fromkeys((*declared.says, *map(self.scene.say.own, declared.says))):
+                for blanks in phrase(said).matches(self.masked, span):
                     if unit := self._declared(declared, span, blanks):
                         yield phrase(said).weight, unit
         # The application's own phrases outweigh those that every application has.
@@ -93,10 +124,14 @@ class _Reading:
         sources = {}
         for argument, words in blanks.items():
             is_argument = argument in signature.fields
-            free = not is_argument or (
-                is_free_text(signature, argument) and not signature.takes_list(argument)
-            )
-            if (text := self._value_text(words, free=free)) is None:
+            if is_argument and signature.takes_list(argument):
+                text: str | None = self.text[slice(*words)]
+            else:
+                # A choice that is the whole message has no other clause to swallow.
+                whole_choice = words == span and argument in signature.choices
+                free = not is_argument or (is_free_text(signature, argument) and not whole_choice)
+                text = self._value_text(words, free=free)
+            if text is None:
                 return None
             if not is_argument:
                 name = text
@@ -120,15 +155,15 @@ class _Reading:
     def _value_text(self, words: Span, *, free: bool) -> str | None:
         """Unquoted free text stops at a break, or it could swallow a clause that was not understood."""
         text = self.text[slice(*words)]
-        if re.fullmatch(QUOTED, text):
-            return text[1:-1]
+        if (inside := unquoted(text)) is not None:
+            return inside
         return None if free and len(pieces(text, self.joining)) != 1 else text
 
     def _standard(self, span: Span) -> Iterator[Unit]:
         scene, text = self.scene, self.text[slice(*span)]
 
         def found(key: str) -> list[dict[str, Span]]:
-            return [b for said in alternatives(scene.say, key) for b in phrase(said).matches(self.text, span)]
+            return [b for said in alternatives(scene, key) for b in phrase(said).matches(self.masked, span)]
 
         if found("retract"):
             yield Retraction()
@@ -143,13 +178,17 @@ class _Reading:
             if found(kind):
                 yield Constraint(kind=kind, text=text)
         for offer in scene.memory.offers:
-            if offer.operation and search_words(offer.label) == search_words(text):
+            if offer.operation and same_words(text, offer.label):
                 yield replace(offer.act(), words=span)
         shown = [card.body for card in scene.open_cards if card.body and card.id in scene.memory.cards]
         for body in shown[:1]:
-            options = [o.id for o in body.card.options if search_words(o.label) == search_words(text)]
-            if options or found("yes") or found("no"):
-                # Unless a button has these very words, this is no option, and the card asks for a click.
+            if body.card.kind in ("single_select", "multi_select") and not body.projected:
+                # It only lists the values of a waiting act, and those can be typed.
+                return
+            meant = [key for key in ("yes", "no") if found(key)]
+            options = [o.id for o in body.card.options if same_words(text, o.label) or o.id in meant]
+            if options or meant:
+                # Unless one button is so named, this is no option, and the card asks for a click.
                 yield CardAnswer(card=body.card.id, option=options[0] if len(options) == 1 else "")
 
     def bare_value(self) -> Understanding:
@@ -163,16 +202,18 @@ class _Reading:
             return UNREADABLE
         if not 0 < span[1] - span[0] <= CLAUSE_CHARACTERS or self.text.rstrip().endswith("?"):
             return UNREADABLE
+        signature = operation.signature
+        free = is_free_text(signature, ask.argument) and ask.argument not in signature.choices
+        if not free:
+            start, end = without_courtesy(self.masked, span, self.courtesy, self.courtesy)
+            span = trim(self.text, start, end)
         act = self._declared(operation, span, {ask.argument: span})
         if not isinstance(act, Act):
             return UNREADABLE
         act = replace(act, case=ask.case.id if ask.case else None, arguments=ask.arguments | act.arguments)
         # Any words at all fit free text, so the user sees them on a card before they are stored.
-        signature, quoted = operation.signature, re.fullmatch(QUOTED, self.text[slice(*span)])
-        guess = is_free_text(signature, ask.argument) and ask.argument not in signature.choices and not quoted
-        return Understanding(
-            acts=(act,), constraints=(Constraint(kind="ask_before_applying"),) if guess else ()
-        )
+        guess = free and unquoted(self.text[slice(*span)]) is None
+        return Understanding(acts=(act,), constraints=(SHOW_FIRST,) if guess else ())
 
 
 def _gather(scene: Scene, units: list[Unit]) -> Understanding:
@@ -185,9 +226,10 @@ def _gather(scene: Scene, units: list[Unit]) -> Understanding:
             follows = None if operation.creates or unit.name else created.get(operation.workflow)
             if operation.creates:
                 created[operation.workflow] = len(acts)
-            acts.append(replace(unit, after=follows))
+            acts.append(unit if follows is None else replace(unit, after=follows))
         elif isinstance(unit, Retraction):
-            retractions.append(Retraction(act=len(acts) - 1) if acts else unit)
+            # It does not say how much it takes back, so nothing before it runs.
+            retractions += [Retraction(act=number) for number in range(len(acts))] or [unit]
     answers = {unit for unit in units if isinstance(unit, CardAnswer)}
     if len(answers) > 1:
         return UNREADABLE

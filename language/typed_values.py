@@ -1,31 +1,38 @@
 """Turns the user's words into the value that an argument's type asks for."""
 
-import re
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from turnledger.domain.cases import search_words
+from turnledger.domain.cases import same_words
 from turnledger.domain.scene import Scene
 from turnledger.domain.signature import Signature, parts
 from turnledger.domain.values import Money
 from turnledger.domain.wording import Say, words
 from turnledger.language.amounts import read_integer, read_money, read_number
 from turnledger.language.dates import read_date, read_datetime, read_time
+from turnledger.language.phrase_patterns import pieces, unquoted
 from turnledger.language.unclear import Unclear, only
 
 _COMPUTED = (Money, datetime, date, time, Decimal, float, int, bool)
 
 
-def alternatives(say: Say, key: str) -> list[str]:
-    return say(f"phrases_{key}").split("|")
+def alternatives(scene: Scene, key: str) -> tuple[str, ...]:
+    """In the turn's language and in English, in which an application's phrases may have been left."""
+    return _either(scene.say(f"phrases_{key}"), scene.app.say()(f"phrases_{key}"))
+
+
+@lru_cache(maxsize=256)
+def _either(*lists: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, "|".join(lists).split("|"))))
 
 
 def kind_of(signature: Signature, name: str) -> type:
     """The type of the argument, or of its items. Whatever code does not compute is text."""
-    found = list(parts(signature.fields[name].annotation))
+    found = [] if name in signature.choices else list(parts(signature.fields[name].annotation))
     return next((kind for kind in _COMPUTED if kind in found), str)
 
 
@@ -37,20 +44,30 @@ def read_value(scene: Scene, signature: Signature, name: str, text: str) -> Any:
     """The value as JSON. Raises `Unclear` rather than guess."""
     if not signature.takes_list(name):
         return to_jsonable_python(_read_one(scene, signature, name, text))
-    joining = "|".join(map(re.escape, alternatives(scene.say, "joining")))
-    items = re.split(rf",?\s+(?:{joining})\s+|,\s+", text, flags=re.IGNORECASE)
-    return to_jsonable_python([_read_one(scene, signature, name, item.strip()) for item in items])
+    items = [unquoted(item) or item for item in list_items(scene, text)]
+    return to_jsonable_python([_read_one(scene, signature, name, item) for item in items])
+
+
+def list_items(scene: Scene, text: str) -> list[str]:
+    return [text[start:end] for start, end in pieces(text, alternatives(scene, "joining"))]
 
 
 def _read_one(scene: Scene, signature: Signature, name: str, text: str) -> object:
     say, locale = scene.say, scene.turn.input.locale
-    now, said = scene.turn.now.astimezone(say.zone), search_words(text)
+    now = scene.turn.now.astimezone(say.zone)
     if known := signature.fixed_options(name):
-        fits = [v for v, label in known.items() if said in (search_words(label), search_words(say(label)))]
+        fits = [
+            v for v, label in known.items() if same_words(text, label) or same_words(text, say.own(label))
+        ]
         return only(fits, if_none="unreadable")
     kind = kind_of(signature, name)
     if kind is bool:
-        fits = [key == "yes" for key in ("yes", "no") if said in map(search_words, alternatives(say, key))]
+        fits = [
+            key == "yes"
+            for key in ("yes", "no")
+            for said in alternatives(scene, key)
+            if same_words(text, said)
+        ]
         return only(fits, if_none="unreadable")
     if kind is Money:
         return read_money(text, locale=locale)
@@ -67,4 +84,4 @@ def _read_one(scene: Scene, signature: Signature, name: str, text: str) -> objec
 
 def question_about(say: Say, name: str, text: str, unclear: Unclear) -> str:
     key = "unclear_between" if len(unclear.candidates) > 1 else "unclear_value"
-    return say(key, argument=say(words(name)), text=text, values=unclear.candidates)
+    return say(key, argument=say.own(words(name)), text=text, values=unclear.candidates)

@@ -7,7 +7,7 @@ from turnledger.domain.acts import Understanding
 from turnledger.domain.calls import BudgetExhausted
 from turnledger.domain.errors import Unavailable
 from turnledger.domain.scene import Scene
-from turnledger.domain.turns import TurnInput
+from turnledger.domain.turns import TurnInput, broken_link
 from turnledger.language.phrases import UNREADABLE, PhraseReader
 
 log = logging.getLogger("turnledger")
@@ -28,6 +28,8 @@ async def understand(scene: Scene) -> Understanding:
         return structured(given)
     try:
         read = await (scene.app.options.interpreter or PhraseReader()).understand(scene)
+        if scene.app.options.interpreter:
+            _check(read)
     except (Unavailable, BudgetExhausted):
         raise
     except Exception:
@@ -35,7 +37,15 @@ async def understand(scene: Scene) -> Understanding:
         read = UNREADABLE
     if len(read.questions) > scene.app.limits.questions:
         read = UNREADABLE
-    return _joined(structured(given), read)
+    has_parts = given.acts or given.questions or given.constraints or given.retractions
+    return _joined(structured(given), read) if has_parts else read
+
+
+def _check(read: Understanding) -> None:
+    """A reading is used whole or not at all: a link that leads nowhere would let a withdrawn act run."""
+    if fault := broken_link(read.acts, read.retractions, read.constraints):
+        raise ValueError(fault)
+    read.stored()
 
 
 def _joined(first: Understanding, read: Understanding) -> Understanding:

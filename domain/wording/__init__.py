@@ -1,9 +1,10 @@
 """The server's own sentences, in the turn's language, and values printed in its locale."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import date, datetime, time
 from decimal import Decimal
+from enum import Enum
 from functools import lru_cache
 from importlib.resources import files
 from string import Formatter
@@ -11,13 +12,15 @@ from zoneinfo import ZoneInfo
 
 from babel import Locale, UnknownLocaleError
 from babel.dates import format_date, format_datetime, format_time
-from babel.numbers import format_currency, format_decimal
+from babel.numbers import format_currency, format_decimal, get_currency_precision
 from pydantic import BaseModel
 
 from turnledger.domain.errors import DefinitionError
 from turnledger.domain.values import Money
 
 Texts = Mapping[str, str]
+
+_PLAIN_WORDS = {"none", "phase", "yes", "no", "confirm", "decline", "approve", "submit"}
 
 
 @lru_cache(maxsize=256)
@@ -40,8 +43,11 @@ def shown_fields(model: BaseModel) -> dict[str, object]:
 class Say:
     """Speaks one locale."""
 
-    def __init__(self, texts: Texts, locale: Locale, zone: ZoneInfo) -> None:
+    def __init__(
+        self, texts: Texts, locale: Locale, zone: ZoneInfo, reserved: Set[str] = frozenset()
+    ) -> None:
         self._texts = texts
+        self._reserved = reserved
         self.locale = locale
         self.zone = zone
 
@@ -52,8 +58,21 @@ class Say:
             return template
         return template.format_map({name: self.value(value) for name, value in values.items()})
 
+    def own(self, text: str) -> str:
+        """Translates the application's words, so a phase named "expired" is never the server's notice."""
+        return self._texts.get(f"own.{text}" if text in self._reserved else text, text)
+
     def value(self, value: object) -> str:
+        try:
+            return self._printed(value)
+        except ArithmeticError:
+            # Past what the locale's patterns or the time zone can hold.
+            return f"{value.amount} {value.currency}" if isinstance(value, Money) else str(value)
+
+    def _printed(self, value: object) -> str:
         match value:
+            case Enum():
+                return self.own(self.value(value.value))
             case str():
                 return value
             case None:
@@ -61,7 +80,10 @@ class Say:
             case bool():
                 return self("yes" if value else "no")
             case Money():
-                return format_currency(value.amount, value.currency, locale=self.locale)
+                whole = value.amount == round(value.amount, get_currency_precision(value.currency))
+                return format_currency(
+                    value.amount, value.currency, locale=self.locale, decimal_quantization=whole
+                )
             case Decimal() | float():
                 return format_decimal(value, locale=self.locale, decimal_quantization=False)
             case datetime():
@@ -74,12 +96,17 @@ class Say:
             case BaseModel():
                 return self.value(shown_fields(value))
             case Mapping():
-                return ", ".join(f"{self(words(str(k)))}: {self.value(v)}" for k, v in value.items())
+                pairs = (f"{self.own(words(str(k)))}: {self._inner(v)}" for k, v in value.items())
+                return ", ".join(pairs) or self("none")
             case list() | tuple() | set() | frozenset():
                 items = [self.value(item) for item in value]
                 return "; ".join(items if isinstance(value, list | tuple) else sorted(items)) or self("none")
             case _:
                 return str(value)
+
+    def _inner(self, value: object) -> str:
+        nested = value and isinstance(value, BaseModel | Mapping) and not isinstance(value, Money)
+        return f"({self.value(value)})" if nested else self.value(value)
 
 
 def _blanks(template: str) -> set[str]:
@@ -96,6 +123,7 @@ class Wording:
             for language in ("en", "it")
         }
         english = dict(self._texts["en"])
+        self._reserved = english.keys() - _PLAIN_WORDS
         for locale, texts in replacements.items():
             try:
                 name = str(parse_locale(locale))
@@ -110,4 +138,4 @@ class Wording:
     def _say(self, locale: str | None = None, timezone: str | None = None) -> Say:
         parsed = parse_locale(locale or "en")
         texts = self._texts["en"] | self._texts.get(parsed.language, {}) | self._texts.get(str(parsed), {})
-        return Say(texts, parsed, ZoneInfo(timezone or "UTC"))
+        return Say(texts, parsed, ZoneInfo(timezone or "UTC"), self._reserved)
