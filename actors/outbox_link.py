@@ -65,10 +65,11 @@ class OutboxLink:
                 break
         return delivery
 
-    async def drain(self, account: str, case: CaseKey, until: str | None = None) -> None:
+    async def drain(self, account: str, case: CaseKey, until: str | None = None) -> Delivery | None:
         """Has the case's deliveries enter in order, up to this one, or to the first that must wait."""
         while (ended := await self.enter(account, case)) and ended.status != "pending" and ended.id != until:
             pass
+        return ended
 
     async def _try(self, delivery: Delivery) -> Delivery:
         assert delivery.conversation and delivery.user

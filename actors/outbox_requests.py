@@ -19,6 +19,8 @@ from turnledger.recovery.settlement import Finding, Settlement
 
 UPDATES = "updates"
 """The key of the conversation that is opened for an owner who has none that fits."""
+HEAD_START_SECONDS = 2
+"""A webhook's caller drives it itself, so a dispatcher steps in only after this long."""
 
 
 class Webhook(NamedTuple):
@@ -122,7 +124,7 @@ class OutboxRequests:
             arguments = self._taken_by(name, known | arguments | {"send": send.id})
         _check(operation, arguments)
         id = derive_id("delivery", account, source, key)
-        arrival = Arrival(id, account, case, source, name, arguments, send_id, once)
+        arrival = Arrival(id, account, case, source, name, arguments, send_id, once, HEAD_START_SECONDS)
         return await self._write(lambda c: Settlement(c).by_webhook(arrival))
 
     async def next_try(self, account: str, case: CaseKey) -> Delivery | None:

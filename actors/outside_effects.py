@@ -92,11 +92,14 @@ class OutsideEffects:
         )
 
     async def _entered(self, delivery: Delivery) -> Delivery:
-        if delivery.status == "pending":
-            account, case = delivery.account, delivery.case
-            await self.outbox.drain(account, case, until=delivery.id)
-            delivery = await self.outbox.call(account, case, "delivery", account, delivery.id)
-        return delivery
+        if delivery.status != "pending":
+            return delivery
+        account, case = delivery.account, delivery.case
+        last = await self.outbox.drain(account, case, until=delivery.id)
+        if last and last.id == delivery.id:
+            return last
+        now: Delivery = await self.outbox.call(account, case, "delivery", account, delivery.id)
+        return now
 
     async def _page(
         self,

@@ -1,4 +1,4 @@
-"""Plays Schema-Guided Dialogue files through Ray, cards and the outbox. The last line is the result, as JSON."""
+"""Plays Schema-Guided Dialogue files through Ray, cards and the outbox. The last line is the result."""
 
 import argparse
 import asyncio
@@ -55,6 +55,7 @@ class Play:
 
     dialogue: Mapping[str, Any]
     next_answer: dict[str, Any] | None = None
+    called: asyncio.Event = field(default_factory=asyncio.Event)
     confirmed: list[Card] = field(default_factory=list)
     calls: list[tuple[Message, dict[str, Any]]] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
@@ -70,6 +71,7 @@ class Service:
         play = self._plays[int(message.case.id)]
         answer, play.next_answer = play.next_answer or {}, None
         play.calls.append((message, answer))
+        play.called.set()
         return Completed(answer | {"intent": message.payload["method"]})
 
 
@@ -110,6 +112,7 @@ class User:
         if card and step.click == "confirm":
             self._play.confirmed.append(card)
             self._play.next_answer = step.answer
+            self._play.called.clear()
         reply = await self._surely(lambda: chat.send(key=key, **parts))
         self._see(reply)
         if any(receipt.event == "sent" for receipt in reply.receipts):
@@ -124,9 +127,11 @@ class User:
 
     async def _wait_for_outcome(self, chat: Chat, sent: Reply) -> None:
         [cursor] = [turn.cursor for turn in await chat.turns(limit=4) if turn.id == sent.turn_id]
+        await self._play.called.wait()  # Spares the hosts the polling until there can be news.
         async for turn in chat.follow(after=cursor):
             if turn.reply:
-                return self._see(turn.reply)
+                self._see(turn.reply)
+                break
 
     def _see(self, reply: Reply) -> None:
         self._cards |= {card.case.workflow: card for card in reply.cards if card.case}
@@ -159,7 +164,7 @@ def score(plays: Sequence[Play], schema: Sequence[Mapping[str, Any]]) -> dict[st
             if (frame["service"], frame.get("service_call", {}).get("method")) in transactional
         )
         made = Counter(_identity(message.case.workflow, message.payload) for message, _ in play.calls)
-        shown = Counter((card.case and card.case.workflow, card.lines) for card in play.confirmed)
+        shown = Counter((card.case.workflow, card.lines) for card in play.confirmed if card.case)
         totals["gold_calls"] += gold.total()
         totals["exact_calls"] += (gold & made).total()
         totals["extra_calls"] += (made - gold).total()

@@ -54,7 +54,8 @@ def _step(frame: Frame, before: Frame, after: Frame, carried: Values) -> Step:
             "intent": intents["intent"] if intents else None,
             "select": "SELECT" in said,
         }
-    offer, answer = _values(after, "OFFER"), None
+    offer = _values(after, "OFFER")
+    answer: dict[str, Any] | None = None
     if "NOTIFY_SUCCESS" in next_said:
         offer, answer = {}, {"result": next(iter(after.get("service_results", ())), {})}
     elif "NOTIFY_FAILURE" in next_said:

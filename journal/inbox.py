@@ -27,6 +27,7 @@ class Arrival(NamedTuple):
     arguments: Mapping[str, Any]
     send: str | None = None
     once: bool = False
+    due_in: float = 0
 
 
 class Tried(NamedTuple):

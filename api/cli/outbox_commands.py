@@ -38,7 +38,10 @@ def list_rows(
         sends, deliveries = overview(connection, account, status or (), limit + 1)
     more = max(len(sends), len(deliveries)) > limit
     if as_json:
-        found = {"sends": sends[:limit], "deliveries": deliveries[:limit]}
+        found: dict[str, Sequence[StoredSend | Delivery]] = {
+            "sends": sends[:limit],
+            "deliveries": deliveries[:limit],
+        }
         rows = {name: [row.model_dump(mode="json") for row in page] for name, page in found.items()}
         print(json.dumps(rows | {"more": more}))
         return

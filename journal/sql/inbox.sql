@@ -7,7 +7,7 @@ SELECT %(id)s::uuid, %(stream)s::uuid, %(send)s::uuid, %(once)s, %(account)s, %(
     origin.header ->> 'timezone',
     CASE WHEN (
         SELECT min(position) FROM turnledger.inbox WHERE stream = %(stream)s::uuid AND status = 'pending'
-    ) IS NULL THEN now() END
+    ) IS NULL THEN now() + make_interval(secs => %(due_in)s) END
 FROM (SELECT) one LEFT JOIN (
     SELECT conversation_id, (SELECT header FROM turnledger.commands WHERE id = s.command_id)
     FROM turnledger.outbox s WHERE id = %(send)s::uuid
