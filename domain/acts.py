@@ -48,6 +48,8 @@ class Act:
     """The earlier act of this message that this one replaces. It inherits what it leaves unsaid."""
     amends: bool = False
     """Replaces the same operation on an open card, and inherits what it leaves unsaid."""
+    version: int | None = None
+    """The version of the operation that its values were given for. Under another, it is refused."""
     token: str | None = None
     words: Span | None = None
     sources: dict[str, Source] = field(default_factory=dict)

@@ -115,6 +115,7 @@ class Offer(Value):
     operation: str | None = None
     case: CaseKey | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
+    version: int = 1
 
     def act(self, **arguments: Any) -> Act:
         if self.operation is None:

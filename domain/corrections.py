@@ -29,12 +29,17 @@ def inherit(earlier: Act, act: Act) -> Act:
         arguments=kept(earlier.arguments) | act.arguments,
         sources=kept(earlier.sources) | act.sources,
         unclear=kept(earlier.unclear) | act.unclear,
+        version=earlier.version or act.version,
         only_if=act.only_if or earlier.only_if,
         case_argument=act.case_argument or earlier.case_argument,
     )
 
 
 def message_steps(draft: Draft) -> list[Step]:
+    for pending in list(draft.pending):
+        operation = draft.scene.app.operations.get(pending.acts[0].operation)
+        if operation is None or pending.acts[0].version not in (None, operation.version):
+            draft.drop(pending)
     steps = draft.chain(draft.understanding.acts)
     corrected: dict[Step, Step] = {}
     for index, step in enumerate(steps):
@@ -68,7 +73,8 @@ def _take_up(draft: Draft, step: Step) -> None:
         on_case = offer.case and offer.case.workflow == operation.workflow and not operation.creates
         case = offer.case.id if offer.case and on_case else None
         offered = Act(operation.key, case, values, sources=dict.fromkeys(values, FROM_OFFER))
-        step.act = inherit(offered, step.act)
+        version = offer.version if offer.operation == operation.key else None
+        step.act = inherit(replace(offered, version=version), step.act)
 
 
 def _retract_earlier(draft: Draft, retraction: Retraction) -> None:

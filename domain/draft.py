@@ -82,6 +82,7 @@ class Wait:
 
     def _resumable(self, step: Step) -> Act:
         act, after = replace(step.act, corrects=None, amends=False, offer=None, token=None), step.after
+        act = replace(act, version=step.operation.version) if step.operation else act
         if step.case and step.operation and not step.operation.creates:
             act = replace(act, case=step.case.id, name=None)
         if after is None:

@@ -202,7 +202,7 @@ async def _option(scene: Scene, key: CaseKey, card_id: str, option: Option) -> C
     operation = scene.app.operations[f"{key.workflow}.{option.operation}"]
     if not operation.policy.allowed_in(scene.app.options.mode):
         raise NotOffered
-    act = Act(operation.key, key.id, to_jsonable_python(dict(option.arguments)))
+    act = Act(operation.key, key.id, to_jsonable_python(dict(option.arguments)), version=operation.version)
     action: Action = "decline_and_record" if option.declines else "custom"
     plain = CardOption(id=option.id, action=action, acts=(act,), argument=option.text)
     if option.declines or option.text:

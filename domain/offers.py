@@ -37,4 +37,7 @@ async def checked_offer(
         except Defect as defect:
             contain(scene.turn.id, defect)
             return None
-    return Offer(id=offer_id, label=label, operation=operation_key, case=case, arguments=values)
+    version = operation.version if operation else 1
+    return Offer(
+        id=offer_id, label=label, operation=operation_key, case=case, arguments=values, version=version
+    )

@@ -65,6 +65,9 @@ async def _identify(draft: Draft, step: Step, *, resumed: bool = False) -> list[
             for other in steps:
                 if other is not step:
                     await _identify(draft, other, resumed=True)
+        if step.act.version not in (None, operation.version):
+            draft.end(step, "rejected", "operation_changed")
+            return steps
         if step.target is None and not operation.creates and not _case_comes_later(draft, step, operation):
             await _locate(draft, step, operation)
         parse(operation, step.act.arguments)
