@@ -86,12 +86,12 @@ class AdaptedTable:
         self._check = getattr(adapter, "check", None)
         self.can_erase = self._erase is not None
         # Rows that the runtime never wrote have owners too. Left unlisted, they would hide an ambiguity.
-        if workflow._owner and not self._owned:
+        if workflow.has_owner and not self._owned:
             raise DefinitionError(
                 f"Workflow {workflow.name!r} reads its owner from the state, so its snapshots must list an "
                 "owner's cases: give them owned(connection, account, owner), or owner_column=."
             )
-        if self._owned and not workflow._owner:
+        if self._owned and not workflow.has_owner:
             raise DefinitionError(
                 f"Workflow {workflow.name!r} needs owner=, since its snapshots list owners."
             )
@@ -187,7 +187,7 @@ class Tables:
         declared = self.workflows[workflow]
 
         def fits(case_id: str) -> bool:
-            data = declared._label and table.load(connection, [(account, case_id)], lock=False)()
+            data = declared.has_label and table.load(connection, [(account, case_id)], lock=False)()
             text = declared.own_label(data[account, case_id]) if data else None
             return wanted.issubset(terms_of(account, owner, CaseKey(workflow, case_id), text))
 
