@@ -54,3 +54,13 @@ async def connect(address: str | None = None, **settings: Any) -> AsyncIterator[
     given = Settings.given(ray_address=address, **settings)
     async with on_a_thread(ray_session(given.ray_address or "auto")), joined(given) as router:
         yield await Client.over(router)
+
+
+async def stop(address: str | None = None, **settings: Any) -> int:
+    """Drains and ends a deployment's hosts, and returns their number. Ray and the data stay."""
+    from turnledger.actors.ray_deployment import retire
+    from turnledger.actors.ray_session import ray_session
+
+    given = Settings.given(ray_address=address, **settings)
+    async with on_a_thread(ray_session(given.ray_address or "auto")):
+        return await retire(given.name)
