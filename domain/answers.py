@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from turnledger.domain.acts import Basis, Question
 from turnledger.domain.application_code import call, contain
 from turnledger.domain.arguments import InvalidArgument, MissingArgument, complete, options
 from turnledger.domain.blocks import Answer, AnswerStatus, Offer
+from turnledger.domain.delta import patch
 from turnledger.domain.draft import Draft
 from turnledger.domain.dry_run import is_offered
 from turnledger.domain.errors import Defect, Refused
@@ -33,17 +34,31 @@ class _Unanswered(Exception):
 async def answers_before_commit(draft: Draft) -> dict[int, Answer]:
     """The answers about a state that will be gone, or not yet there, once the turn has committed."""
     answers = {}
-    proposed = {
-        case: draft.states[case] for wait in draft.waits for case in wait.cases if case in draft.states
-    }
     for number, question in enumerate(draft.understanding.questions):
         if question.topic == "record_state" and question.basis != "committed_state_after_turn":
-            states = proposed if question.basis == "proposed_state" else {}
+            states = await _proposed(draft) if question.basis == "proposed_state" else {}
             found, _ = await answer(draft.scene, question, proposed=states)
             # With nothing proposed for its case, the question is about what the turn leaves.
             if question.basis != "proposed_state" or found.basis == "proposed_state":
                 answers[number] = found
     return answers
+
+
+async def _proposed(draft: Draft) -> dict[CaseKey, bytes | None]:
+    """Where the cards would leave their cases: those that are still open, and this turn's."""
+    states: dict[CaseKey, bytes | None] = {}
+    for _, body in draft.open_cards():
+        cases = [b.case for b in body.bindings if b.case.workflow in draft.scene.app.workflows]
+        current = [(await draft.scene.snapshot(case)).binding for case in cases if case not in draft.written]
+        if body.projected or tuple(current) != body.bindings:
+            continue
+        for previewed in body.options[0].previewed:
+            for workflow, case_id, delta in previewed.effect["changes"]:
+                case = CaseKey(workflow, case_id)
+                before = states.get(case) or draft.scene.snapshots[case].data or b"{}"
+                states[case] = to_json(patch(from_json(before), delta))
+    waiting = {case for wait in draft.waits for case in wait.cases}
+    return states | {case: data for case, data in draft.states.items() if case in waiting}
 
 
 async def answer(

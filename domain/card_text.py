@@ -126,7 +126,11 @@ def _confirmation(draft: Draft, wait: Wait, card_id: str) -> CardBody:
         kind,
         entries,
         title=text.title,
-        lines=(*text.lines, *([say("more_changes", count=more)] if more > 0 else [])),
+        lines=(
+            *text.lines,
+            *([say("more_changes", count=more)] if more > 0 else []),
+            *(say("card_then", action=draft.title(step.act)) for step in wait.steps[len(wait.runs) :]),
+        ),
         changes=changes[:CHANGES_SHOWN],
         case=first.case,
         revision=bindings[0].revision,

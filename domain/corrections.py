@@ -133,7 +133,7 @@ def continue_earlier(draft: Draft, step: Step) -> list[Step]:
         places = [place for place, act in enumerate(body.acts) if same(act)]
         if step.act.amends and len(cards) == len(places) == 1 and not asked:
             draft.close(card.id)
-            steps = _rejoin(draft, step, _unanswered(body), places[0])
+            steps = _rejoin(draft, step, unanswered(body), places[0])
             for resumed in steps[: len(body.options[0].previewed)]:
                 resumed.from_card = resumed.insist = True
         elif not body.bindings and same(body.acts[0]):
@@ -144,7 +144,7 @@ def continue_earlier(draft: Draft, step: Step) -> list[Step]:
     return steps
 
 
-def _unanswered(body: CardBody) -> tuple[Act, ...]:
+def unanswered(body: CardBody) -> tuple[Act, ...]:
     """A card's first button holds its acts as that answer leaves them, and amending gives no answer."""
     first, *rest = body.acts
     if body.card.kind == "select_target":

@@ -178,8 +178,7 @@ async def _plan(draft: Draft) -> Plan:
         draft.drop(oldest)
     taken = {*draft.written, *(body.card.case for body in cards if body.blocking)}
     for _, body in draft.open_cards():
-        ended_by = draft.written if body.for_operator else taken
-        if not body.projected and any(binding.case in ended_by for binding in body.bindings):
+        if body.blocking and not body.projected and any(b.case in taken for b in body.bindings):
             draft.tell("card_withdrawn", title=body.card.title)
     if draft.commands and any(s.status in ("rejected", "held") for s in draft.steps):
         draft.tell("partial_result")
