@@ -6,6 +6,7 @@ from .actors.planning import PlannedTurn as PlannedTurn
 from .actors.planning import plan_turn as plan_turn
 from .actors.planning import plan_turn_from as plan_turn_from
 from .actors.settings import Settings as Settings
+from .audit.audit import Audit as Audit
 from .audit.erase import Erasure as Erasure
 from .audit.erase import erase as erase
 from .audit.erase import redact as redact

@@ -141,7 +141,10 @@ class _Group:
                 case, row, stream = new.case, before[new.case], self._streams[account, new.case]
                 versions[case] += 1
                 after = saved[case.workflow][account, case.id]
-                change = _change(row, self._states.get((account, case)), after) if new is last[case] else None
+                change = None
+                if new is last[case]:
+                    version = self._tables.workflows[case.workflow].version
+                    change = _change(row, self._states.get((account, case)), after, version)
                 state = encode(
                     account,
                     command,
@@ -202,11 +205,12 @@ class _Group:
         }
 
 
-def _change(row: CaseRow, before: bytes | None, after: bytes) -> StateChange:
+def _change(row: CaseRow, before: bytes | None, after: bytes, version: int) -> StateChange:
+    versions = (row.workflow_version or version, version)
     if before is None:
-        return StateChange([[[], from_json(after)]])
+        return StateChange([[[], from_json(after)]], versions=versions)
     delta = diff(from_json(before), from_json(after))
     if digest(before) == row.digest:
-        return StateChange(delta)
+        return StateChange(delta, versions=versions)
     reason: Rebased = "adopted" if row is _NO_ROW else "outside_write" if row.digest else "erased"
-    return StateChange(delta, before, reason)
+    return StateChange(delta, before, reason, versions)

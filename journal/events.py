@@ -33,6 +33,8 @@ class StateChange(NamedTuple):
     delta: Delta
     base: bytes | None = None
     rebased: Rebased | None = None
+    versions: tuple[int, int] = (1, 1)
+    """The workflow versions that wrote the state before and after."""
 
 
 def body_digest(body: bytes) -> str:
@@ -48,6 +50,8 @@ def encode(
         body += b',"change":' + to_json(change.delta)
         if change.base is not None:
             body += b',"base":' + to_json(from_json(change.base))
+        if change.versions != (1, 1):
+            body += b',"versions":[%d,%d]' % change.versions
     body += b"}"
     envelope = {
         "id": id,
