@@ -13,6 +13,7 @@ from turnledger.domain.errors import TurnledgerError
 from turnledger.domain.events import RecordedEvent
 from turnledger.domain.values import Value
 from turnledger.journal import events
+from turnledger.journal.events import Rebased
 from turnledger.journal.history import History
 
 Gap = Literal["erased", "damaged"]
@@ -44,7 +45,7 @@ class Revision(NamedTuple):
     before: bytes | None = None
     after: bytes | None = None
     gap: Gap | None = None
-    rebased: events.Rebased | None = None
+    rebased: Rebased | None = None
     versions: tuple[int, int] = (1, 1)
     """The workflow's versions that wrote `before` and `after`."""
 
