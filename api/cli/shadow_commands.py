@@ -20,22 +20,26 @@ def shadow(
 ) -> None:
     """Plan the turns that another agent handled, writing nothing, and print where the two differ."""
     from collections import Counter
+    from contextlib import AsyncExitStack
 
     from pydantic_core import to_json
 
     from turnledger.actors.settings import Settings
     from turnledger.actors.shadow import Comparison, read_corpus, shadow_turn
     from turnledger.cli.terminal import output, plain
+    from turnledger.language.assistant import Assistant, with_model
 
     loaded = load_app(app)
     turns = read_corpus(loaded, corpus)
     if model := Settings.given(model=model).model:
-        from turnledger.language.assistant import with_model
-
         loaded = with_model(loaded, model)
 
     async def compare_all() -> list[Comparison]:
-        return [await shadow_turn(loaded, turn) for turn in turns]
+        async with AsyncExitStack() as stack:
+            if isinstance(assistant := loaded.options.interpreter, Assistant):
+                assistant.check()
+                stack.push_async_callback(assistant.close)
+            return [await shadow_turn(loaded, turn) for turn in turns]
 
     compared = run(compare_all())
     counts = Counter(finding.against for one in compared for finding in one.findings)

@@ -57,7 +57,7 @@ class Given:
         except MissingArgument as missing:
             raise InvalidInput(f"{found.key} needs a value for {missing.name!r}.") from None
         except (Refused, InvalidArgument) as refusal:
-            return Result(self, refusal=self.app.say(self.locale, self.timezone)(str(refusal)))
+            return Result(self, refusal=self.app.say(self.locale, self.timezone).own(str(refusal)))
 
     def _find(self, wanted: Callable[..., Any] | str) -> Operation:
         found = [one for one in self.app.operations.values() if wanted in (one.key, one.function)]

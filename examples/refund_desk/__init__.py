@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from examples.refund_desk import refunds
+from examples.refund_desk import refunds, services
 from examples.refund_desk.order import Order, orders
 from turnledger import App, Client, Conflict, Money
 
@@ -17,7 +17,7 @@ __all__ = ["Order", "app", "euros", "orders", "refunds", "seed"]
 
 ITALIAN = tomllib.loads(Path(__file__).with_name("it.toml").read_text(encoding="utf-8"))
 
-app = App(orders, wording={"it": ITALIAN})
+app = App(orders, wording={"it": ITALIAN}, senders=services.senders())
 
 
 def euros(amount: int | str) -> Money:

@@ -9,7 +9,7 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
-from examples.travel_desk import editing, rebooking
+from examples.travel_desk import editing, rebooking, services
 from examples.travel_desk.traveler import Traveler, travelers
 from examples.travel_desk.trip import Quote, Trip, trips
 from turnledger import App, Client, Conflict, Money
@@ -18,7 +18,7 @@ __all__ = ["Quote", "Traveler", "Trip", "app", "editing", "rebooking", "seed", "
 
 ITALIAN = tomllib.loads(Path(__file__).with_name("it.toml").read_text(encoding="utf-8"))
 
-app = App(trips, travelers, wording={"it": ITALIAN})
+app = App(trips, travelers, wording={"it": ITALIAN}, senders=services.senders())
 
 LISBON = Trip(
     traveler="Ada Lovelace",

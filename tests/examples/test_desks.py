@@ -106,7 +106,7 @@ def test_every_sentence_has_its_italian(example):
                 sentences.add(node.args[0].value)
     for operation in example.app.operations.values():
         if operation.via != "outside":
-            sentences |= {operation.title, *operation.asks.values()}
+            sentences |= {operation.title, *operation.says[:1], *operation.asks.values()}
     assert len(sentences) > 20
     assert sentences - example.ITALIAN.keys() == set()
     for english, italian in example.ITALIAN.items():
