@@ -116,8 +116,16 @@ async def test_a_card_of_an_older_operation_version_never_runs_with_the_new_mean
     card = (await (await with_a_parcel(await run_app(first_release()))).send(acts=WEIGH)).card
     new = await run_app(later_release())
     reply = await (await chat_on(new)).click(card, "confirm")
-    assert codes(reply)[0] in ("stale", "operation_changed") and not reply.receipts
+    assert "operation_changed" in codes(reply) and not reply.receipts and not reply.card
     assert await state(new) == {"kilos": 0.5, "unit": "kg"}
+
+
+async def test_an_act_that_waits_for_its_case_is_withdrawn_by_a_new_operation_version(run_app):
+    old = await run_app(first_release())
+    await old.create_case("parcel", "2", {"grams": 1}, account="post", owner="ada")
+    card = (await (await with_a_parcel(old)).send(acts=[Act("parcel.correct", None, {"amount": 750})])).card
+    reply = await (await chat_on(await run_app(later_release()))).click(card, card.options[0].id)
+    assert codes(reply) == ["operation_changed"] and not reply.receipts
 
 
 async def test_a_pending_command_of_an_older_operation_version_is_withdrawn(run_app, database_url, sql):
