@@ -5,10 +5,17 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, get_args
 
-from turnledger.audit.explain import Explainer, Explanation
-from turnledger.audit.timeline import Commit, commit_at, commit_of, revisions_of
+from turnledger.audit.explain import Explainer, Explanation, account_of_conversation
+from turnledger.audit.export import Format, Selection, export_rows, lines
+from turnledger.audit.findings import Finding, Verification
+from turnledger.audit.log import EventPage, event_page
+from turnledger.audit.reports import Progress
+from turnledger.audit.rerun import Difference, Rerun, rerun
+from turnledger.audit.seal import Seal, make_seal
+from turnledger.audit.timeline import Commit, account_of, commit_at, commit_of, revisions_of
+from turnledger.audit.verify import verify
 from turnledger.domain.app import App
 from turnledger.domain.errors import InvalidInput
 from turnledger.domain.turns import Limits
@@ -18,6 +25,7 @@ from turnledger.journal.history import History, history
 T = TypeVar("T")
 
 _AT_ONCE = 32
+_LONGEST_PAGE = 1_000
 
 
 class Audit:
@@ -67,6 +75,92 @@ class Audit:
         """The turn behind each of its revisions, oldest first."""
         case = self._case((workflow, case_id))
         return self._stream(lambda past: Explainer(past, self.account).case(case))
+
+    async def rerun(
+        self,
+        *,
+        case: tuple[str, str] | None = None,
+        conversation: str | None = None,
+        since: datetime | None = None,
+        progress: Progress | None = None,
+        each: Callable[[Difference], None] | None = None,
+    ) -> Rerun:
+        """Decides finished turns again with the application's code. `each` is given every difference."""
+        if (app := self._app) is None:
+            raise InvalidInput("A rerun needs the application whose code is to decide. Give --app.")
+        key = None if case is None else self._case(case)
+        _check_times(since)
+
+        def read(past: History) -> Rerun:
+            account = self.account
+            if conversation is not None:
+                account = account_of_conversation(past, account, conversation)
+            if key:
+                account = account_of(past, account, key)
+            return rerun(
+                past,
+                app,
+                account,
+                conversation=conversation,
+                case=key,
+                since=since,
+                progress=progress,
+                each=each,
+            )
+
+        return await self._read(read)
+
+    async def verify(
+        self,
+        seal: Seal | str | None = None,
+        *,
+        progress: Progress | None = None,
+        each: Callable[[Finding], None] | None = None,
+    ) -> Verification:
+        """`each` is given every finding as it is made."""
+        kept = Seal.parse(seal) if isinstance(seal, str) else seal
+        if kept and self.account not in (None, kept.account):
+            raise InvalidInput("This seal is not of this account alone. Verify it without naming an account.")
+        return await self._read(lambda past: verify(past, self._app, self.account, kept, progress, each))
+
+    async def seal(self, position: int | None = None, *, progress: Progress | None = None) -> Seal:
+        """Up to `position`, or else of all that is there."""
+        _check_numbers(position=position)
+
+        def read(past: History) -> Seal:
+            head = past.head()
+            if position is not None and position > head:
+                raise InvalidInput(f"The journal ends at position {head}, so it cannot be sealed further.")
+            return make_seal(past, self.account, head if position is None else position, progress)
+
+        return await self._read(read)
+
+    def export(
+        self,
+        format: Format = "jsonl",
+        *,
+        user: str | None = None,
+        case: tuple[str, str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        progress: Progress | None = None,
+    ) -> AsyncIterator[str]:
+        """One record for each event, with its line ending. `since` is included, and `until` is not."""
+        if format not in get_args(Format):
+            raise InvalidInput("The format must be jsonl or csv.")
+        _check_times(since, until)
+        if since and until and since > until:
+            raise InvalidInput("The period ends before it begins.")
+        wanted = Selection(self.account, user, None if case is None else self._case(case), since, until)
+        return self._stream(lambda past: lines(export_rows(past, wanted, progress), format))
+
+    async def events(self, after: int = 0, *, limit: int = 200) -> EventPage:
+        """The feed: the events that follow a cursor, in commit order."""
+        _check_numbers(cursor=after, limit=limit)
+        if not limit:
+            raise InvalidInput("The limit must be 1 or more.")
+        self._limits.check_count("events in a page", limit, _LONGEST_PAGE)
+        return await self._read(lambda past: event_page(past, self.account, after, limit))
 
     def _case(self, case: tuple[str, str]) -> CaseKey:
         if isinstance(case, str) or len(case) != 2:

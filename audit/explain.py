@@ -134,6 +134,27 @@ def understanding_of(stored: StoredTurn, plan: Plan) -> Understanding | None:
     return plan.understanding or (None if stored.erased or given.text.strip() else structured(given))
 
 
+def send_records(history: History, command: str, first: int = 1) -> Iterator[SendRecord]:
+    """A send's id derives from its command and its number, so it is found without an index."""
+    ids = [derive_id("send", command, number) for number in range(first, first + _SENDS_AT_ONCE)]
+    rows = history.rows("audit_sends", ids=uuid_array(ids))
+    for send, _, destination, status, attempts, claim, settled_by, payload in sorted(
+        rows, key=lambda row: ids.index(row[0])
+    ):
+        yield SendRecord(
+            id=send,
+            command=command,
+            destination=destination,
+            status=status,
+            attempts=attempts,
+            unsettled_attempt=claim if status in ("dispatching", "outcome_unknown") else None,
+            settled_by=settled_by,
+            payload=from_json(payload or "null"),
+        )
+    if len(rows) == _SENDS_AT_ONCE:
+        yield from send_records(history, command, first + _SENDS_AT_ONCE)
+
+
 class Explainer:
     def __init__(self, history: History, account: str | None) -> None:
         self._history = history
@@ -231,7 +252,7 @@ class Explainer:
                 CardRecord(id=card.id, status=card.status, card=card.body.card if card.body else None)
                 for card, _ in stored_cards(self._history, shown).values()
             ),
-            sends=tuple(send for command in own for send in self._sends(command.id)),
+            sends=tuple(send for command in own for send in send_records(self._history, command.id)),
             receipts=tuple(reply.receipts) if reply else (),
             blocks=reply.blocks if reply else (),
         )
@@ -277,23 +298,3 @@ class Explainer:
         written = dict.fromkeys((stream_id(event.account, event.case), event.revision) for event in events)
         found = [self._revisions.get(stream, number) for stream, number in written]
         return tuple(commit_of(self._history, revision) for revision in found if revision)
-
-    def _sends(self, command: str, first: int = 1) -> Iterator[SendRecord]:
-        """A send's id derives from its command and its number, so it is found without an index."""
-        ids = [derive_id("send", command, number) for number in range(first, first + _SENDS_AT_ONCE)]
-        rows = self._history.rows("audit_sends", ids=uuid_array(ids))
-        for send, _, destination, status, attempts, claim, settled_by, payload in sorted(
-            rows, key=lambda row: ids.index(row[0])
-        ):
-            yield SendRecord(
-                id=send,
-                command=command,
-                destination=destination,
-                status=status,
-                attempts=attempts,
-                unsettled_attempt=claim if status in ("dispatching", "outcome_unknown") else None,
-                settled_by=settled_by,
-                payload=from_json(payload or "null"),
-            )
-        if len(rows) == _SENDS_AT_ONCE:
-            yield from self._sends(command, first + _SENDS_AT_ONCE)

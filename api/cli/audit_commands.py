@@ -1,12 +1,14 @@
 """`turnledger audit`: replay, explain, verify, seal and export. None of them writes, or starts Ray."""
 
+import json
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from time import monotonic
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -41,7 +43,7 @@ def _time_option(help: str) -> Any:
 
 def register(cli: typer.Typer) -> None:
     audit = typer.Typer(help="Replay, explain, verify and export the journal.", no_args_is_help=True)
-    for command in (replay, explain):
+    for command in (replay, explain, verify, seal, export):
         audit.command()(command)
     cli.add_typer(audit, name="audit")
 
@@ -55,15 +57,38 @@ def replay(
         int | None, typer.Option(min=0, help="Show the case's state at this revision.")
     ] = None,
     at: Annotated[datetime | None, _time_option("Show the case's state at this time.")] = None,
+    rerun: Annotated[
+        bool,
+        typer.Option("--rerun", help="Decide the turns again with --app; all of them, if none is named."),
+    ] = False,
+    since: Annotated[datetime | None, _time_option("Rerun only the turns since then.")] = None,
     app: OptionalAppName = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
 ) -> None:
     """Show a case's or a conversation's timeline, or run recorded turns through today's code."""
-    from turnledger.cli.audit_text import commit_lines, explanation_lines, value
+    from turnledger.cli.audit_text import (
+        commit_lines,
+        difference_lines,
+        explanation_lines,
+        rerun_lines,
+        value,
+    )
 
     case, one_state = _case(subject), revision is not None or at is not None
+    if (one_state and rerun) or (since and not rerun):
+        raise typer.BadParameter("--since goes with --rerun, and --revision and --at without it")
+    if rerun:
+        with _audit(database_url, data_dir, account, app) as audit:
+            conversation, each = None if case else subject, _each(difference_lines, as_json)
+            report = run(
+                audit.rerun(
+                    case=case, conversation=conversation, since=since, progress=_progress(), each=each
+                )
+            )
+        _show(report, rerun_lines, as_json)
+        raise typer.Exit(1 if report.difference_count or "damaged" in report.not_rerun else 0)
     if subject is None:
         raise typer.BadParameter("name a case, like order/381, or a conversation's id")
     if one_state and not case:
@@ -95,6 +120,89 @@ def explain(
             run(_show_all(audit.explain_case(*case), explanation_lines, as_json))
         else:
             _show(run(audit.explain(subject)), explanation_lines, as_json)
+
+
+def verify(
+    seal: Annotated[str | None, typer.Option(help="A line that `audit seal` printed.")] = None,
+    account: Account = None,
+    app: OptionalAppName = None,
+    allow_outside_writes: Annotated[
+        bool, typer.Option("--allow-outside-writes", help="Report them, but do not fail for them.")
+    ] = False,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Check the journal, and name each finding. Exits with 1 if there is any."""
+    from turnledger.cli.audit_text import finding_lines, verification_lines
+
+    with _audit(database_url, data_dir, account, app) as audit:
+        report = run(audit.verify(seal, progress=_progress(), each=_each(finding_lines, as_json)))
+    _show(report, verification_lines, as_json)
+    if report.counts.keys() - ({"outside_write"} if allow_outside_writes else set()):
+        raise typer.Exit(1)
+
+
+def seal(
+    position: Annotated[int | None, typer.Option(min=0, help="Seal up to here; by default, all.")] = None,
+    account: Account = None,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Print a digest of the journal. Keep it elsewhere, and give it to `audit verify --seal`."""
+    with _audit(database_url, data_dir, account) as audit:
+        made = run(audit.seal(position, progress=_progress()))
+    print(json.dumps({"seal": str(made), **made.model_dump()}) if as_json else made)
+
+
+def export(
+    format: Annotated[Literal["jsonl", "csv"], typer.Option(help="JSON Lines, or CSV.")] = "jsonl",
+    account: Account = None,
+    user: Annotated[str | None, typer.Option(help="Only what this user's commands did.")] = None,
+    case: Annotated[str | None, typer.Option(metavar="WORKFLOW/ID", help="Only this case.")] = None,
+    since: Annotated[datetime | None, _time_option("From this time on.")] = None,
+    until: Annotated[datetime | None, _time_option("Before this time.")] = None,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Write events, with who caused them, to standard output."""
+    if case is not None and not _case(case):
+        raise typer.BadParameter("write it like order/381", param_hint="--case")
+    if as_json and format == "csv":
+        raise typer.BadParameter("give --json or --format csv, not both")
+
+    async def write(audit: "Audit") -> None:
+        records = audit.export(
+            format, user=user, case=_case(case), since=since, until=until, progress=_progress()
+        )
+        shown = sys.stdout.isatty()
+        async for record in records:
+            if shown:
+                _say(record.rstrip("\r\n"))
+            else:
+                sys.stdout.buffer.write(record.encode())
+
+    with _audit(database_url, data_dir, account) as audit:
+        run(write(audit))
+
+
+def _progress() -> Callable[[str, int], None]:
+    """A line on standard error every few seconds, so quick work prints none."""
+    last = monotonic()
+
+    def tell(what: str, count: int) -> None:
+        nonlocal last
+        if monotonic() - last > 3:
+            last = monotonic()
+            errors().print(f"{count:,} {what} read", style="dim")
+
+    return tell
+
+
+def _each(lines: Callable[[Any], Iterable[str]], as_json: bool) -> Callable[[Any], None] | None:
+    return None if as_json else lambda record: _show(record, lines, False)
 
 
 def _case(subject: str | None) -> tuple[str, str] | None:

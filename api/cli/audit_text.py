@@ -6,12 +6,20 @@ from datetime import UTC, datetime
 from typing import Any
 
 from turnledger.audit.explain import ClickRecord, Explanation
+from turnledger.audit.findings import Finding, Verification
+from turnledger.audit.rerun import Difference, Rerun
 from turnledger.audit.timeline import CommandRecord, Commit, FieldChange
 
 _REBASED = {
     "adopted": "started from a row that the journal had not seen",
     "outside_write": "before this, a write outside the runtime",
     "erased": "started again after an erasure",
+}
+_NOT_RERUN = {
+    "erased": "what they read or decided was erased",
+    "state_not_journaled": "they read a state that the journal never saw",
+    "never_decided": "they failed before anything was decided",
+    "damaged": "their record is damaged; run audit verify",
 }
 _GAPS = {"erased": "state not known: erased", "damaged": "state not known: DAMAGED, run audit verify"}
 
@@ -69,7 +77,8 @@ def _click_lines(click: ClickRecord) -> Iterator[str]:
 
 def _command_lines(command: CommandRecord) -> Iterator[str]:
     arguments = "(erased)" if command.arguments is None else value(command.arguments)
-    yield f"command {command.operation} {arguments} on {' '.join(command.case)}: {command.failure or command.status}"
+    status = command.failure or command.status
+    yield f"command {command.operation} {arguments} on {' '.join(command.case)}: {status}"
     verdict = "satisfied" if command.authorized else "not satisfied"
     yield f"  policy: {command.policy.risk}, confirmation {command.policy.confirmation}; {verdict}"
     yield f"  authority: {_authority(command)}; key {command.id}"
@@ -85,7 +94,7 @@ def _turn_lines(turn: Explanation) -> Iterator[str]:
     if turn.click:
         yield from _click_lines(turn.click)
     for one in turn.loaded:
-        yield f"loaded {' '.join(one.case)} at revision {one.revision} (workflow version {one.workflow_version})"
+        yield f"loaded {' '.join(one.case)}, revision {one.revision}, workflow version {one.workflow_version}"
     if turn.understanding and (read := turn.understanding.stored()) != "{}":
         yield f"understood {read}  (hash {turn.understanding_hash})"
     for quote in turn.words:
@@ -93,12 +102,14 @@ def _turn_lines(turn: Explanation) -> Iterator[str]:
     for call in turn.calls:
         yield f"call {call.task} ({call.prompt}) to {call.provider}:{call.model}: {call.verdict}"
     if turn.calls:
-        yield f"cost: {turn.cost.calls} calls, {turn.cost.input_tokens:,} tokens in, {turn.cost.output_tokens:,} out"
+        cost = turn.cost
+        yield f"cost: {cost.calls} calls, {cost.input_tokens:,} tokens in, {cost.output_tokens:,} out"
     for result in turn.results:
         target = " ".join(result.case) if result.case else f"no case ({result.target})"
         yield f"decided {result.operation} on {target}: {result.status} {result.code or ''}".rstrip()
     for command in turn.commands:
-        yield from _command_lines(command)
+        if command.turn == turn.turn:
+            yield from _command_lines(command)
     for commit in turn.commits:
         yield f"committed {' '.join(commit.case)}, revision {commit.revision}"
         yield from _indented(_effects(commit))
@@ -117,8 +128,39 @@ def explanation_lines(turn: Explanation) -> Iterator[str]:
     if turn.click and turn.click.asked_in:
         yield from explanation_lines(turn.click.asked_in)
     if turn.turn:
-        yield f"turn {turn.turn}, {_time(turn.at)}: {turn.failure or turn.phase}"
-        yield f"  user {turn.user} of {turn.account}, conversation {turn.conversation}, attempt {turn.attempts}"
+        yield f"turn {turn.turn}, {_time(turn.at)}: {turn.failure or turn.phase}, attempt {turn.attempts}"
+        yield f"  user {turn.user} of {turn.account}, conversation {turn.conversation}"
     else:
         yield f"by the application of {turn.account}, {_time(turn.at)}"
     yield from _indented(_turn_lines(turn))
+
+
+def finding_lines(finding: Finding) -> Iterator[str]:
+    where = [finding.account, "/".join(finding.case or ()), finding.subject]
+    yield f"{finding.kind}: {' '.join(filter(None, where)) or 'journal'}: {finding.detail}"
+
+
+def verification_lines(report: Verification) -> Iterator[str]:
+    yield (
+        f"Checked {report.events:,} events ({report.redacted:,} redacted) of {report.cases:,} cases, "
+        f"{report.commands:,} commands, {report.receipts:,} receipts and {report.snapshots:,} snapshots."
+    )
+    for workflow, why in report.snapshots_not_checked.items():
+        yield f"The snapshots of {workflow} were not checked: {why}."
+    if report.sealed is not None and "seal_broken" not in report.counts:
+        yield f"The seal holds, over {report.sealed:,} events."
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
+    yield f"Findings: {counts}." if counts else "No findings."
+
+
+def difference_lines(one: Difference) -> Iterator[str]:
+    yield f"turn {one.turn}: {'.'.join(map(str, (one.part, *one.path)))}"
+    yield f"  recorded: {value(one.recorded)}"
+    yield f"  today:    {value(one.rerun)}"
+
+
+def rerun_lines(report: Rerun) -> Iterator[str]:
+    for reason, count in report.not_rerun.items():
+        yield f"Not rerun: {count:,} turns, because {_NOT_RERUN[reason]}."
+    found = f"{report.difference_count:,} differences in {report.differing_turns:,} of them"
+    yield f"Reran {report.turns:,} turns: {found if report.difference_count else 'no difference'}."
