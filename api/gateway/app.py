@@ -9,8 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from turnledger.actors.client import Client
+from turnledger.audit.audit import Audit
 from turnledger.domain.errors import SetupError
-from turnledger.gateway import conversations, health, operators, pages
+from turnledger.gateway import audit_routes, conversations, health, operators, pages
 from turnledger.gateway import webhooks as webhook_entry
 from turnledger.gateway.door import Door
 from turnledger.gateway.identity import Authenticator
@@ -23,6 +24,7 @@ from turnledger.gateway.webhooks import CallbackBody, WebhookVerifier
 def create_gateway(
     client: Client,
     authenticator: Authenticator,
+    audit: Audit | None = None,
     *,
     webhooks: Mapping[str, WebhookVerifier] | None = None,
     metrics: health.Metrics = health.process_metrics,
@@ -46,9 +48,11 @@ def create_gateway(
     app.add_middleware(Door, authenticator, client.limits, limits)
     # Routes are tried in order, so the busiest goes first.
     conversations.add_turn_route(app, client)
-    conversations.add_routes(app, client, closing, limits.feed_seconds)
+    conversations.add_routes(app, client, closing, limits)
     webhook_entry.add_routes(app, client, webhooks or {}, Lane("webhooks", limits.writes, limits.waiting))
     app.include_router(operators.routes(client))
+    if audit:
+        app.include_router(audit_routes.routes(audit, client.limits.page))
     health.add_routes(app, client, closing, metrics)
     pages.add_routes(app)
     app.openapi = cache(partial(document, app, Problem, conversations.NewTurn, CallbackBody))  # type: ignore[method-assign]

@@ -24,6 +24,7 @@ from turnledger.gateway.door import json_object
 from turnledger.gateway.identity import identity_of
 from turnledger.gateway.openapi import json_body
 from turnledger.gateway.problems import READING, WRITING, documented
+from turnledger.gateway.shares import GatewayLimits, Lane
 
 _LAST_CURSOR = 2**53
 
@@ -85,6 +86,19 @@ class TurnPage(Value):
     )
 
 
+class _PacedChat(Chat):
+    """A feed polls. However many an account has open, together they read 200 times a second at most."""
+
+    def __init__(self, chat: Chat, lane: Lane) -> None:
+        super().__init__(chat.link, chat.caller, chat.id)
+        self._lane = lane
+
+    async def turns(self, **page: int | None) -> list[PastTurn]:
+        async with self._lane.place(*self.caller):
+            await asyncio.sleep(0.01)
+            return await super().turns(**page)
+
+
 class _Direct(APIRoute):
     """Calls the endpoint with the request. Solving parameters would cost more than all else that it does."""
 
@@ -136,7 +150,8 @@ def add_turn_route(app: FastAPI, client: Client) -> None:
     )
 
 
-def add_routes(app: FastAPI, client: Client, closing: asyncio.Event, feed_seconds: float) -> None:
+def add_routes(app: FastAPI, client: Client, closing: asyncio.Event, limits: GatewayLimits) -> None:
+    polls, feed_seconds = Lane("feeds open", 2, 2 * limits.feeds), limits.feed_seconds
     get = partial(app.get, tags=["conversations"], responses=documented(*READING))
     page = client.limits.page
 
@@ -185,7 +200,7 @@ def add_routes(app: FastAPI, client: Client, closing: asyncio.Event, feed_second
         last_event_id: Annotated[int | None, Header(ge=0, le=_LAST_CURSOR)] = None,
     ) -> Response:
         """A `turn` event for each finished turn after the cursor, late receipts included."""
-        chat = await to_read(request, id)
+        chat = _PacedChat(await to_read(request, id), polls)
         await chat.turns(limit=1)
         expires = identity_of(request).expires
         seconds = feed_seconds if expires is None else min(feed_seconds, expires - time())

@@ -1,7 +1,8 @@
 """Each account, and each user in it, has only so many requests at work. The rest wait their own turn."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -72,3 +73,11 @@ class Lane:
     def leave(self, account: str, user: str) -> None:
         self._accounts.leave(account)
         self._users.leave((account, user))
+
+    @asynccontextmanager
+    async def place(self, account: str, user: str) -> AsyncIterator[None]:
+        await self.enter(account, user)
+        try:
+            yield
+        finally:
+            self.leave(account, user)

@@ -112,9 +112,6 @@ def add_routes(app: FastAPI, client: Client, verifiers: Mapping[str, WebhookVeri
         callback = await verifiers[source](request, await request.body())
         if callback is None:
             raise Unauthenticated("The signature is missing or wrong.", code="webhook_unverified")
-        await lane.enter(callback.account, source)
-        try:
+        async with lane.place(callback.account, source):
             delivery = await client.deliver(source=source, **dict(callback))
-        finally:
-            lane.leave(callback.account, source)
         return CallbackResult(id=delivery.id, status=delivery.status, code=delivery.code)

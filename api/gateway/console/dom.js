@@ -19,7 +19,14 @@ export function fill(node, ...children) {
 
 export const words = (name) => name.replaceAll("_", " ");
 
-export const show = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+/** Stored data, for reading. The whole record of a turn has it exactly. */
+export function show(value) {
+  if (value === null) return "none";
+  if (typeof value !== "object") return String(value) || '""';
+  if (Array.isArray(value)) return `[${value.map(show).join(", ")}]`;
+  if (Object.keys(value).join() === "amount,currency") return `${value.amount} ${value.currency}`;
+  return `{${Object.entries(value).map(([name, item]) => `${name}: ${show(item)}`).join(", ")}}`;
+}
 
 export const badge = (status) => el("span.badge", { className: status }, words(status));
 

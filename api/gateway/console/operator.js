@@ -1,12 +1,11 @@
 // What waits for an operator: reviews, unknown outcomes, and deliveries that did not enter.
 
 import { call, path } from "./api.js";
+import { caseLink } from "./audit.js";
 import { cardBody, prose } from "./blocks.js";
-import { badge, el, facts, fieldsOf, fill, problemText, when, words } from "./dom.js";
+import { badge, el, facts, fieldsOf, fill, problemText, when } from "./dom.js";
 
 const PAGE = 50;
-
-const caseLink = ([workflow, id]) => el("a", { href: path`#/case/${workflow}/${id}` }, `${words(workflow)} ${id}`);
 
 /** Buttons that each post a body to the address, and then give way to what came of it. */
 function actions(address, choices, outcome) {

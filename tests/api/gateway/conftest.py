@@ -1,8 +1,10 @@
 import pytest
 
 from tests.api.gateway import desk
-from tests.api.gateway.site import TOKENS, Customer, served
+from tests.api.gateway.site import SECRET, TOKENS, Customer, served
+from turnledger.audit.audit import Audit
 from turnledger.gateway.app import create_gateway
+from turnledger.gateway.webhooks import SignedWebhook
 from turnledger.journal.scratch import scratch_database
 from turnledger.testing.in_process import run_in_process
 
@@ -21,8 +23,9 @@ async def client(gateway_database):
 
 
 @pytest.fixture(scope="module")
-def gateway(client):
-    return create_gateway(client, TOKENS)
+def gateway(client, gateway_database):
+    bank = SignedWebhook(SECRET, account="shop")
+    return create_gateway(client, TOKENS, Audit(gateway_database), webhooks={"bank": bank})
 
 
 @pytest.fixture(scope="module")

@@ -68,10 +68,16 @@ def shipped(order: Order) -> Changed:
     return Changed(text="Shipped")
 
 
-@orders.operation(confirmation=Confirmation.REAUTHENTICATION, says=["empty it"])
-def empty(order: Order) -> Changed:
-    order.balance = 0
-    return Changed(text="Emptied")
+@orders.operation(confirmation=Confirmation.REAUTHENTICATION, says=["insure it"])
+def insure(order: Order) -> Changed:
+    order.note = "insured"
+    return Changed(text="Insured")
+
+
+@orders.operation(says=["rename to {title}"])
+def rename(order: Order, title: str) -> Changed:
+    order.title = title
+    return Changed(text="Renamed")
 
 
 @orders.operation(confirmation=Confirmation.HUMAN_PROFESSIONAL_REVIEW, says=["double it"])
@@ -103,5 +109,5 @@ async def seed(client, account, user):
     await client.create_case(orders, "381", Order(), account=account, owner=user)
 
 
-app = App(orders, verifier=verifier)
 senders = {"bank": Bank()}
+app = App(orders, verifier=verifier, senders=senders)

@@ -2,7 +2,11 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+import os
+import subprocess
+import sys
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 from uuid import uuid4
 
 import httpx
@@ -12,6 +16,7 @@ from turnledger.gateway.server import bind, serving, url_of
 from turnledger.gateway.tokens import Tokens
 from turnledger.recovery.dispatcher import OutboxDispatcher
 
+ROOT = Path(__file__).parents[3]
 SECRET = "a secret that only these tests know" * 2
 TOKENS = Tokens(secret=SECRET)
 STREAM = {"Accept": "text/event-stream"}
@@ -100,3 +105,19 @@ class Customer:
         await self.confirm(await self.say(f"refund {amount}"))
         await OutboxDispatcher(self.client, desk.senders, poll_seconds=0.01).run_once()
         return (await self.client.sends(account=self.account))[-1].id
+
+
+@contextmanager
+def serve_command(app, environment):
+    """`turnledger serve` on a free port. Yields the process, with its `url`."""
+    command = [sys.executable, "-m", "turnledger.cli", "serve", "--app", app, "--port", "0", "--hosts", "1"]
+    with subprocess.Popen(
+        command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            first = process.stdout.readline()
+            assert first.startswith("Serving"), first
+            process.url = first.split()[-1]
+            yield process
+        finally:
+            process.terminate()

@@ -54,9 +54,9 @@ async def test_a_bad_page_is_refused(http, ada, query):
 
 
 async def test_a_proof_is_checked_and_never_stored(ada):
-    asked = await ada.say("empty it")
+    asked = await ada.say("insure it")
     assert receipts(await ada.confirm(asked, proof="wrong")) == []
-    assert receipts(await ada.confirm(asked, proof=desk.CODE)) == ["Emptied"]
+    assert receipts(await ada.confirm(asked, proof=desk.CODE)) == ["Insured"]
     assert "proof" not in json.dumps([item["input"] for item in (await ada.page())["items"]])
 
 
@@ -138,3 +138,10 @@ async def test_a_feed_ends_when_its_token_does(http, ada):
     response = await http.get(ada.feed, headers=bearer(ada.account, "ada", seconds=2))
     assert response.status_code == 200
     assert response.text.startswith("retry: ")
+
+
+@pytest.mark.parametrize("cursor", ["x", "-1", "1.5", "9" * 30])
+async def test_a_feed_with_a_bad_cursor_is_refused(http, ada, cursor):
+    by_query = await http.get(ada.feed, params={"after": cursor}, headers=ada.headers)
+    by_header = await http.get(ada.feed, headers=ada.headers | {"Last-Event-ID": cursor})
+    assert problem(by_query) == problem(by_header) == (422, "invalid_input")

@@ -6,6 +6,7 @@ from fastapi import FastAPI
 
 from tests.api.gateway import desk
 from tests.api.gateway.site import STREAM, TOKENS, Customer, bearer, events, problem, receipts, served, until
+from turnledger.actors.chat import Chat
 from turnledger.domain.errors import SetupError
 from turnledger.gateway.app import create_gateway
 from turnledger.gateway.identity import Identity
@@ -88,6 +89,26 @@ async def test_feeds_have_a_share_of_their_own_and_end_when_the_gateway_drains(c
         closing.set()
         assert [event async for event in events(feed)] == []
         assert problem(await http.get("/readyz")) == (503, "draining")
+
+
+async def test_an_accounts_feeds_take_turns_to_read(client, http, ada, monkeypatch):
+    await ada.say("note shared")
+    read, at_once = Chat.turns, [0]
+
+    async def counted(chat, **page):
+        at_once.append(at_once[-1] + 1)
+        try:
+            return await read(chat, **page)
+        finally:
+            at_once.append(at_once[-1] - 1)
+
+    async def first_event():
+        async with http.stream("GET", ada.feed, headers=ada.headers) as response:
+            return (await anext(events(response)))["id"]
+
+    monkeypatch.setattr(Chat, "turns", counted)
+    assert await asyncio.gather(*(first_event() for _ in range(10))) == ["1"] * 10
+    assert max(at_once) == 1
 
 
 async def test_with_the_hosts_away_it_is_alive_but_not_ready_and_says_when_to_retry(gateway_database):

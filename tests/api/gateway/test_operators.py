@@ -1,3 +1,4 @@
+from tests.api.gateway import desk
 from tests.api.gateway.site import bearer, blocks, problem, receipts
 
 
@@ -59,3 +60,30 @@ async def test_a_refused_delivery_can_be_discarded(client, http, ada):
         f"/v1/deliveries/{refused['id']}", json={"action": "discard"}, headers=ada.operator
     )
     assert (done.json()["status"], (await ada.order()).note) == ("discarded", "R-1")
+
+
+async def test_a_receipt_leads_to_its_event_command_and_click(http, ada):
+    [receipt] = blocks(await ada.confirm(await ada.say("refund 30")), "receipt")
+    turn = (await http.get(f"/v1/audit/turns/{receipt['id']}", headers=ada.operator)).json()
+    assert [event["id"] for event in turn["commits"][0]["events"]] == receipt["event_ids"]
+    assert turn["commands"][0]["operation"] == "order.refund"
+    assert (turn["click"]["by"], turn["click"]["asked_in"]["input"]["text"]) == ("ada", "refund 30")
+
+
+async def test_a_timeline_is_paged_by_revision_whatever_the_cases_id(client, http, ada):
+    await client.create_case(desk.orders, "2027/7", desk.Order(), account=ada.account, owner="ada")
+    for text in "ab":
+        await ada.post({"acts": [{"operation": "order.note", "case": "2027/7", "arguments": {"text": text}}]})
+
+    async def page(after):
+        return (
+            await http.get(f"/v1/audit/cases/order/2027%2F7?limit=2&after={after}", headers=ada.operator)
+        ).json()
+
+    first = await page(0)
+    last = await page(first["later"])
+    assert ([commit["revision"] for commit in first["items"] + last["items"]], last["later"]) == (
+        [1, 2, 3],
+        None,
+    )
+    assert last["items"][0]["changes"] == [{"path": ["note"], "kind": "changed", "before": "a", "after": "b"}]
