@@ -25,6 +25,7 @@ from turnledger.recovery.decision import decide
 log = logging.getLogger("turnledger")
 
 POLL_SECONDS = 0.1
+RETRY_SECONDS = 0.5
 
 
 class ConversationActor:
@@ -79,8 +80,11 @@ class ConversationActor:
                 await self._recover(lease)
             except Exception as error:
                 _note(turn_id, error)
-                return False
-        return True
+            else:
+                return True
+        # Otherwise one short outage would use up every attempt.
+        await asyncio.sleep(RETRY_SECONDS)
+        return False
 
     async def _recover(self, lease: Lease) -> None:
         services = self._services

@@ -107,7 +107,8 @@ class Host:
         return await self.conversations.ask((turn.caller, turn.conversation), lambda a: a.settle(turn.id))
 
     def _handle(self, method: str, args: tuple[Any, ...], listener: Listener | None) -> Awaitable[Any]:
-        if self._pulse.database_is_silent:
+        # Refusing a commit would use up an attempt of a turn whose own host has the database back.
+        if self._pulse.database_is_silent and method not in ("commit", "pid"):
             raise Unavailable(SILENT)
         if method == "turn":
             return self._turn(listener, *args)
@@ -139,7 +140,9 @@ class Host:
         return await self.conversations.ask((caller, conversation), take)
 
     async def _execute(self, batch: Batch) -> Committed:
-        host = self._router.host_of(batch.account, "\0".join(min(batch.seen)))
+        # A case's actor lives beside the conversation that last wrote it. All who saw one revision agree.
+        first = batch.seen[min(batch.seen)]
+        host = self._router.host_of(batch.account, first.last_conversation or "\0".join(first.case))
         if host == self.index:
             return await self._commit(batch)
         written: Committed = await self._router.call(host, "commit", batch)

@@ -33,8 +33,8 @@ from turnledger.testing.faults import Faults
 
 T = TypeVar("T")
 
-CONVERSATIONS = 32
-TILLS = 24
+CONVERSATIONS = 64
+TILLS = 64
 SETTLING_SECONDS = 90
 
 

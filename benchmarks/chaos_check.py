@@ -110,7 +110,8 @@ def _false(
     log: Sequence[Request], stored: Stored, names: dict[str, Counter[str]], payments: Counter[str]
 ) -> Iterator[str]:
     heard = [(request.tag, reply) for request in log for reply in request.replies[:1]]
-    own_turns, told = {reply.turn_id for _, reply in heard}, set()
+    own_turns = {reply.turn_id for _, reply in heard}
+    told: set[str] = set()
     for tag, reply in [*heard, *(("", r) for turn, r in stored.replies.items() if turn not in own_turns)]:
         for receipt in reply.receipts:
             told.update(receipt.event_ids)

@@ -17,7 +17,7 @@ from benchmarks.proxy import Proxy
 from turnledger import Client, Unavailable
 from turnledger.testing.faults import BOUNDARIES, Action, Faults
 
-MEAN_PAUSE_SECONDS = 0.6
+MEAN_PAUSE_SECONDS = 0.7
 WAIT_SECONDS = 3
 
 

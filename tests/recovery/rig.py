@@ -7,9 +7,9 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from benchmarks.recovery import abandon
 from tests.shop import app, customer, noting
 from turnledger import Unavailable
-from turnledger.testing.in_process import run_in_process
 
 ROOT = Path(__file__).parents[2]
 DEADLINE = 90
@@ -44,22 +44,13 @@ def texts(reply):
     return [receipt.text for receipt in reply.receipts]
 
 
-async def abandon_turns(url, count, boundary="after_journal_insert_before_commit"):
-    """Leaves one turn at the boundary in each of `count` conversations, of users "0", "1" and so on."""
-    reached = []
+async def abandon_turns(url, count):
+    """One in each of `count` conversations, of the users "0", "1" and so on."""
 
-    def stop_there(point):
-        if point == boundary:
-            reached.append(point)
-            raise asyncio.CancelledError
+    async def turn(client, name):
+        await (await customer(client, name, user=name)).send(acts=noting("left", name))
 
-    # The lease is so long that this host's own sweep never comes round.
-    async with run_in_process(app.but(faults=stop_there), url, lease_seconds=10_000) as client:
-        chats = await asyncio.gather(*(customer(client, str(n), user=str(n)) for n in range(count)))
-        sends = [asyncio.create_task(c.send(acts=noting("left", c.caller.user), key="left")) for c in chats]
-        await until(lambda: len(reached) == count)
-        for send in sends:
-            send.cancel()
+    await asyncio.wait_for(abandon(app, url, count, turn), DEADLINE)
 
 
 @asynccontextmanager
