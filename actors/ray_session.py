@@ -41,6 +41,8 @@ SYSTEM_CONFIG = {
     # Workers stay in the process group that the keeper ends.
     "process_group_cleanup_enabled": False,
     "task_events_report_interval_ms": 0,
+    # Ray treats its workers as batch jobs, which any other program would starve.
+    "worker_niceness": 0,
     # A frozen host cannot leave in order, and Ray would wait five seconds for it to.
     "kill_worker_timeout_milliseconds": 500,
     # Other programs that fill the memory or the disk are no reason to kill hosts or to warn.

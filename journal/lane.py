@@ -44,6 +44,10 @@ class Lane:
         self._worker: asyncio.Task[None] | None = None
         self._closed = False
 
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting) + (self._spare.backlog if self._spare else 0)
+
     def submit(self, step: Step[U, R], unit: U) -> asyncio.Future[R]:
         job = _Job(step, unit, asyncio.get_running_loop().create_future(), monotonic() + self._seconds)
         self._queue(job)

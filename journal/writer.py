@@ -35,6 +35,11 @@ class Writer:
         self._take_over: Step[str, Lease | None] = partial(steps.take_over, self.owner)
         self._commit: Step[Bundle, Committed] = Committer(tables).commit
 
+    @property
+    def backlog(self) -> int:
+        """The turns that wait for the database."""
+        return self._turns.backlog + self._commits.backlog
+
     def open_conversation(self, opening: steps.Opening) -> Awaitable[tuple[str, dict[str, Any]]]:
         return self._turns.submit(steps.open_conversations, opening)
 
