@@ -4,13 +4,12 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
 from examples import retail
 from tests.audit.clinic import MARKER, Echo, app, charts, dump, patient, settle, traces, visit
-from turnledger import Act, Conflict, InvalidInput, NotAllowed, NotFound, Question, erase, redact
+from turnledger import Act, Audit, Conflict, InvalidInput, NotAllowed, NotFound, Question, erase, redact
 from turnledger.journal.migrate import migrations
 
 ERASED = "This content was erased."
@@ -18,7 +17,21 @@ ERASED = "This content was erased."
 
 @pytest.fixture
 def forget(database_url):
-    return partial(erase, database_url, account="clinic", authority="dpo: request 17")
+    """Erases, and proves each time that a seal made before still holds."""
+
+    async def run(**subject):
+        seal = await Audit(database_url).seal()
+        result = await erase(database_url, account="clinic", **{"authority": "dpo: request 17"} | subject)
+        await assert_sound(database_url, subject.get("app", app), seal)
+        return result
+
+    return run
+
+
+async def assert_sound(url, app, seal=None):
+    audit = Audit(url, app)
+    assert (await audit.verify(seal)).findings == ()
+    assert (await audit.rerun()).differences == ()
 
 
 def rows(url):
@@ -120,6 +133,7 @@ async def test_an_erased_case_leaves_no_copy_and_its_conversation_goes_on(run_ap
     assert not (await chat.click(card, "confirm")).receipts
     assert (await chat.send(acts=[Act("chart.note", arguments={"text": "third"})])).receipts
     assert (await client.load_case(charts, "2", account="clinic")).state.notes == ["first", "second", "third"]
+    await assert_sound(database_url, app)
     assert traces(database_url) == []
 
 
@@ -145,6 +159,7 @@ async def test_an_erased_conversation_leaves_the_case_as_it_is(run_app, database
         await chat.send("note more on 1")
     await (await patient(client, "ada")).send("note more on 1")
     assert (await client.load_case(charts, "1", account="clinic")).state.notes == ["stays", "more"]
+    await assert_sound(database_url, app)
 
 
 async def test_redaction_takes_one_body_and_the_words_of_its_receipts(run_app, database_url, sql):
@@ -165,6 +180,7 @@ async def test_redaction_takes_one_body_and_the_words_of_its_receipts(run_app, d
     ]
     assert [state.endswith(b"\n") for state in states] == [False, False, True, False]
     assert b'"rebased":"erased"' in states[3]
+    await assert_sound(database_url, app)
 
 
 async def test_a_preview_changes_nothing_and_a_second_erasure_finds_nothing(
@@ -241,15 +257,19 @@ async def test_a_turn_that_was_admitted_before_the_erasure_commits_nothing(
     assert sql("SELECT status FROM turnledger.commands WHERE turn_id IS NOT NULL") == [("failed",)]
 
 
-async def test_the_applications_own_tables_are_erased_by_its_hook_or_else_named(run_app, sql, forget):
+async def test_the_applications_own_tables_are_erased_by_its_hook_or_else_named(
+    run_app, database_url, sql, forget
+):
     client = await run_app(retail.app)
     for user in ("ada", "bob"):
         await retail.seed(client, "clinic", user)
-    sql("UPDATE retail.orders SET user_id = 'bob' WHERE id = '1003'")
     sql("INSERT INTO retail.orders SELECT account, '9', 'ada', status, address FROM retail.orders LIMIT 1")
 
     assert (await forget(case=("order", "1001"))).kept == (("order", "1001"),)
-    assert (await forget(user="ada", app=retail.app)).kept == ()
+    sql("UPDATE retail.orders SET user_id = 'bob' WHERE id = '1003'")
+    assert (
+        await erase(database_url, account="clinic", authority="dpo", user="ada", app=retail.app)
+    ).kept == ()
     assert sql("SELECT id FROM retail.orders ORDER BY id") == [("1003",), ("1004",), ("1005",), ("1006",)]
     assert sql("SELECT DISTINCT user_id FROM retail.payment_methods") == [("bob",)]
 

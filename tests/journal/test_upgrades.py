@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from examples import retail
 from tests import shop
-from tests.fixtures.write_format_1 import DUMP
+from tests.fixtures.write_format_1 import DUMP, lasting
 from tests.shop import codes, customer, noting
-from turnledger import Act, App, Event, Risk, SetupError, Workflow, erase
+from turnledger import Act, App, Audit, Event, Risk, SetupError, Workflow, erase
 from turnledger.cli import build
 from turnledger.domain.values import CaseKey
 from turnledger.journal.embedded_server import postgres_bin
@@ -207,6 +207,9 @@ async def test_a_database_of_format_1_opens_whole(run_app, database_url, sql):
         *[("case_created", {}), ("noted", {"text": "leave it at the door"}), ("cancelled", {})],
         *[("case_created", None), ("noted", None)],
     ]
+
+    audit = Audit(database_url, lasting)
+    assert (await audit.verify()).clean and (await audit.rerun()).differences == ()
 
     chat = await customer(client)
     history = await chat.turns()
