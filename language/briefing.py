@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +12,8 @@ from turnledger.domain.acts import Act, CardAnswer
 from turnledger.domain.arguments import options
 from turnledger.domain.blocks import Reply
 from turnledger.domain.cards import CardBody
+from turnledger.domain.corrections import unanswered
+from turnledger.domain.errors import Defect
 from turnledger.domain.operation import Declared, Operation
 from turnledger.domain.scene import CaseInView, PastTurn, Scene
 from turnledger.domain.values import CaseKey, Money
@@ -71,10 +74,11 @@ class Briefing:
         asked = {(one.act.operation, one.act.case) for one in found}
         for body in self.cards:
             picks = body.card.kind == "select_target"
+            acts = zip(unanswered(body), body.acts, strict=True) if body.acts else ()
             found += [
-                Waiting(act, f"a click on the card: {body.card.title}", case_open=picks)
-                for act in body.acts
-                if (act.operation, act.case) not in asked
+                Waiting(replace(act, case=stored.case), f"a click on: {body.card.title}", case_open=picks)
+                for act, stored in acts
+                if (act.operation, stored.case) not in asked
             ]
         if ask and ask.operation and all(pending.ask != ask for pending in memory.pending):
             act = Act(ask.operation, ask.case.id if ask.case else None, dict(ask.arguments))
@@ -113,9 +117,9 @@ class Briefing:
         scene, shown = self.scene, []
         for token, case in self.cases.items():
             key = case.snapshot.case
-            state = scene.app.workflows[key.workflow].parse(case.snapshot.data or b"")
             one = {"case": token, "workflow": key.workflow, "label": cut(case.label, LABEL_CHARACTERS)}
-            one["details"] = cut(scene.say.value(_without_ids(state, key.id)))
+            with suppress(Defect):  # One broken record must not make every message unreadable.
+                one["details"] = cut(scene.say.value(_without_ids(self.state(key), key.id)))
             marks = {
                 "on_screen": key == scene.turn.input.origin,
                 "last_discussed": key in scene.memory.focus[:1],

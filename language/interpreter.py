@@ -75,7 +75,7 @@ class Interpretation:
             # The reducer refuses these whole, and says why.
             return Understanding(acts=tuple(one.bare for one in proposals)), []
         for proposal in proposals:
-            scene.step(scene.say("step_request", action=scene.say(proposal.operation.title)))
+            scene.step(scene.say("step_request", action=scene.say.own(proposal.operation.title)))
         questions, unread = await self._extract(units, proposals, again=bool(missed))
         typed = next((briefing.buttons[unit.button] for unit in units if unit.button), None)
         leave_unread(briefing, proposals)
@@ -106,7 +106,7 @@ class Interpretation:
         tasks += [lookup.task({}) for lookup in lookups.values()]
         prose = self._step_prose and bool(proposals) and not again
         if prose:
-            titles = [self._scene.say(one.operation.title) for one in proposals]
+            titles = [self._scene.say.own(one.operation.title) for one in proposals]
             tasks.append(Task("step", {"locale": str(self._scene.say.locale), "requests": titles}, StepLine))
         answers = await self._stage(tasks)
         if prose and (line := answers.pop()):
@@ -226,10 +226,7 @@ class Interpretation:
                 retractions.append(
                     Retraction(operation=act.operation, case=act.case) if act else Retraction()
                 )
-        # A form's acts are numbered ahead of these, so from here they count backwards.
-        form = len(self._scene.turn.input.acts)
-        breaking = [n - form for n in range(form) if f"f{n + 1}" in touched]
-        breaking += [places[one] for one in kept if f"a{one.unit.id}" in touched]
+        breaking = [places[one] for one in kept if f"a{one.unit.id}" in touched]
         broken = {"acts": tuple(breaking), "binds_click": CLICK in touched}
         constraints = [
             Constraint(kind=unit.constraint, text=self._words(unit)).but(
@@ -238,6 +235,9 @@ class Interpretation:
             for unit in units
             if unit.constraint
         ]
+        if any(token.startswith("f") for token in touched):
+            # The text contradicts the form that came with it, so the user decides on a card.
+            constraints.append(Constraint(kind="ask_before_applying"))
         unread = [
             Unread(text=self._words(unit), case=self._scene.tokens.get(unit.case or ""))
             for unit in units
@@ -265,4 +265,6 @@ def _extract_task(proposal: Proposal, proposals: list[Proposal], **notes: object
     twins = [p for p in proposals if (p.bare.words, p.operation) == (proposal.bare.words, proposal.operation)]
     if len(twins) > 1:
         notes["which"] = f"number {twins.index(proposal) + 1} of {len(twins)} in these words"
-    return proposal.extraction.task(proposal.inherited, name=proposal.bare.name, **notes)
+    return proposal.extraction.task(
+        proposal.inherited, name=proposal.bare.name, filled_by_code=proposal.linked, **notes
+    )

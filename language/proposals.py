@@ -48,6 +48,19 @@ class Proposal:
         earlier = self.continues.arguments if self.continues else {}
         return earlier | self.offered | self._corrected().arguments
 
+    @property
+    def linked(self) -> str | None:
+        """The argument that takes the case which the prerequisite creates, unless the user names another."""
+        first = self.after.operation if self.after else None
+        if first is None or not first.creates or first.workflow == self.operation.workflow:
+            return None
+        keys = [
+            one.key
+            for one in self.operation.signature.further.values()
+            if one.workflow.name == first.workflow
+        ]
+        return keys[0] if len(keys) == 1 and isinstance(keys[0], str) else None
+
     def _corrected(self) -> Values:
         same = self.corrects and self.corrects.operation is self.operation
         return self.corrects.said if self.corrects and same else Values()
@@ -70,11 +83,8 @@ class Proposal:
             return self.bare
         said = self.said
         act = replace(self.bare, arguments=said.arguments, sources=said.sources, unclear=said.unclear)
-        if self.after and self.after.operation.workflow != self.operation.workflow:
-            further = self.operation.signature.further.values()
-            keys = [one.key for one in further if one.workflow.name == self.after.operation.workflow]
-            if len(keys) == 1 and isinstance(keys[0], str) and keys[0] not in said.quotes:
-                act = replace(act, case_argument=keys[0])
+        if self.linked and self.linked not in said.quotes:
+            act = replace(act, case_argument=self.linked)
         return inherit(self.continues, act) if self.continues else act
 
 
@@ -193,7 +203,7 @@ async def refusal(briefing: Briefing, proposal: Proposal) -> str | None:
     try:
         await dry_run(scene, {}, operation, case, offered | act.arguments, command_id=command)
     except (Refused, InvalidArgument) as refused:
-        return scene.say(str(refused))
+        return scene.say.own(str(refused))
     except (MissingArgument, NotOffered, FurtherCaseMissing, Defect):
         pass
     return None

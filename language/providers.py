@@ -16,6 +16,7 @@ from turnledger.domain.calls import Failure
 from turnledger.domain.errors import SetupError
 from turnledger.language.keys import hide_from_logs, read_key, reveals
 from turnledger.language.model import Completion, Model, ModelFailed, Request, Usage
+from turnledger.language.schemas import with_few_unions
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -139,13 +140,15 @@ class ProviderModel:
         # Hosted reasoning models reject a temperature, and further votes must be free to differ.
         if _PROVIDERS[self.provider].self_hosted and request.vote == 1:
             settings["temperature"] = 0
+        # Anthropic compiles a schema only if few of its fields are unions.
+        schema = with_few_unions(request.schema, 15) if self.provider == "anthropic" else request.schema
         return await model_request(
             client,
             [ModelRequest([UserPromptPart(request.message)], instructions=request.instructions)],
             model_settings=settings,
             model_request_parameters=ModelRequestParameters(
                 output_mode="native",
-                output_object=OutputObjectDefinition(request.schema, name=request.task, strict=True),
+                output_object=OutputObjectDefinition(schema, name=request.task, strict=True),
             ),
             instrument=False,
         )

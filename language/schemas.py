@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, Literal
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 
 def record(name: str, fields: Mapping[str, Any]) -> type[BaseModel]:
-    """Every field is required. Aliases let a field take any name, even one that pydantic uses."""
+    """Only a field that takes null may be left out. Aliases let a field take a name that pydantic uses."""
     aliased: dict[str, Any] = {
-        f"field_{n}": (kind, Field(alias=key)) for n, (key, kind) in enumerate(fields.items())
+        f"field_{n}": (kind, Field(None if kind is None or NoneType in get_args(kind) else ..., alias=key))
+        for n, (key, kind) in enumerate(fields.items())
     }
     return create_model(name, __config__=ConfigDict(extra="forbid", serialize_by_alias=True), **aliased)
 
@@ -39,3 +41,21 @@ def _as_any_of(schema: dict[str, Any]) -> None:
     if "oneOf" in schema:
         schema["anyOf"] = schema.pop("oneOf")
     schema.pop("discriminator", None)
+
+
+def with_few_unions(schema: dict[str, Any], limit: int) -> dict[str, Any]:
+    """Edits the schema so that its first nullable fields are required, and the rest are omitted for null."""
+    for node in (schema, *schema.get("$defs", {}).values()):
+        for name, field in node.get("properties", {}).items():
+            required = node.setdefault("required", [])
+            if name in required:
+                continue
+            field.pop("default", None)
+            others = [kind for kind in field.get("anyOf", ()) if kind != {"type": "null"}]
+            if limit > 0 or len(others) != 1:
+                limit -= "anyOf" in field
+                required.append(name)
+            else:
+                del field["anyOf"]
+                field.update(others[0])
+    return schema

@@ -30,7 +30,7 @@ class Task(Generic[A]):
     input: object
     """JSON values and pydantic models. Whatever a user, a record or a source wrote goes here."""
     schema: type[A]
-    """Closed sets are Literals. Give no field a default: strict output makes every field required."""
+    """Closed sets are Literals. The only default is None: strict output may require every field."""
     check: Callable[[A], object] | None = None
     """Raises WrongAnswer. It runs on every vote and repair, so it must change nothing."""
     _: KW_ONLY

@@ -55,6 +55,8 @@ class Verification:
     def _show(self, proposal: Proposal) -> dict[str, Any]:
         briefing, operation, unit = self._briefing, proposal.operation, proposal.unit
         values = briefing.values(operation, proposal.said.arguments, proposal.case)
+        # A hidden argument is no secret here: it was made from the message that this task reads.
+        values |= {n: v for n, v in proposal.said.arguments.items() if not operation.signature.fields[n].repr}
         shown = {
             "first": unit.first,
             "last": unit.last,
@@ -64,6 +66,7 @@ class Verification:
             "name": proposal.bare.name,
             "takes_offer": unit.offer,
             "continues": unit.continues,
+            "after": proposal.after and f"a{proposal.after.unit.id}",
             "only_if": proposal.bare.only_if,
             "arguments": {
                 name: {"words": proposal.said.quotes[name], "value": v} for name, v in values.items()
