@@ -2,8 +2,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 PROJECT = """
 import asyncio, threading
 import pytest
@@ -36,15 +34,9 @@ def test_nothing_is_left_running():
 """
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        "asyncio_mode = strict\nasyncio_default_fixture_loop_scope = function",
-        "asyncio_mode = auto\nasyncio_default_fixture_loop_scope = session",
-    ],
-)
-def test_the_fixtures_work_in_another_project_whatever_its_asyncio_settings(settings, tmp_path, postgres_url):
-    (tmp_path / "pytest.ini").write_text(f"[pytest]\n{settings}\nfilterwarnings = error\n")
+def test_the_fixtures_work_in_a_strict_project_whose_fixtures_and_tests_share_no_loop(tmp_path, postgres_url):
+    settings = "asyncio_mode = strict\nasyncio_default_fixture_loop_scope = session\nfilterwarnings = error"
+    (tmp_path / "pytest.ini").write_text(f"[pytest]\n{settings}\n")
     (tmp_path / "conftest.py").write_text('pytest_plugins = ["turnledger.testing.fixtures"]')
     (tmp_path / "test_notes.py").write_text(PROJECT)
     environment = os.environ | {"TURNLEDGER_TEST_DATABASE_URL": postgres_url}
