@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := actors audit domain journal language recovery
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint bench
 
 setup: .venv/.installed
 
@@ -16,6 +16,10 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest -q
+
+# make bench ARGS='--dsn URL --peers FOLDER --peers-python PYTHON' also runs the peers.
+bench: setup
+	$(BIN)/python -m benchmarks.suite $(ARGS)
 
 # mypy and import-linter cannot follow the folder mapping, so they read a tree of links shaped like the wheel.
 lint: setup

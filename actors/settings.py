@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     dedicated_actors: PositiveInt = 8
     dedicated_idle_seconds: PositiveFloat = 60
     host_turns: PositiveInt = 20_000
+    host_backlog: PositiveInt = 2_000
     lease_seconds: PositiveFloat = 5
     resend_seconds: PositiveFloat = 30
 
