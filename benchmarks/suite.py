@@ -51,9 +51,10 @@ def chart(rates: dict[str, float]) -> str:
     rows = []
     for number, (name, rate) in enumerate(sorted(rates.items(), key=lambda item: -item[1])):
         y, width = 44 + 30 * number, round(380 * rate / max(rates.values()))
+        colour = "#2563eb" if name in OURS else "#94a3b8"
         rows.append(
             f'<text x="190" y="{y + 15}" text-anchor="end">{escape(name)}</text>'
-            f'<rect x="200" y="{y}" width="{width}" height="20" fill="{"#2563eb" if name in OURS else "#94a3b8"}"/>'
+            f'<rect x="200" y="{y}" width="{width}" height="20" fill="{colour}"/>'
             f'<text x="{208 + width}" y="{y + 15}">{rate:,.0f}</text>'
         )
     return (

@@ -1,7 +1,9 @@
 """The command line. Each `register` adds commands, which import the runtime only when they run."""
 
+import io
 import logging
 import pkgutil
+import sys
 from importlib import import_module
 
 import typer
@@ -21,6 +23,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(message)s")
     try:
         build()()
