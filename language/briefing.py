@@ -158,7 +158,8 @@ class Briefing:
 
     def show(self, act: Act) -> dict[str, Any]:
         key, operation = self.key_of(act), self.operations[act.operation]
-        values = self.values(operation, act.arguments, key)
+        # A form may name a case that is not the user's, whose choices must not be labelled.
+        values = self.values(operation, act.arguments, key if self.token(key) else None)
         values = {name: cut(self.scene.say.value(value)) for name, value in values.items()}
         return {"operation": act.operation, "case": self.token(key), "values": values}
 
