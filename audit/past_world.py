@@ -48,6 +48,17 @@ class PastWorld:
             self.respelled |= digest(data) != binding.digest
         self._snapshots[case] = Snapshot(case, binding.revision, binding.digest, data)
 
+    def fill_defaults(self) -> bool:
+        """Gives each state the fields that today's model adds. False if there are none."""
+        before = dict(self._snapshots)
+        for case, snapshot in before.items():
+            if snapshot.data:
+                codec = self._app.workflows[case.workflow].codec
+                with suppress(ValueError):
+                    self._snapshots[case] = snapshot._replace(data=codec.dump(codec.parse(snapshot.data)))
+        self.respelled |= self._snapshots != before
+        return self._snapshots != before
+
     def _find(self, workflow: Workflow[Any], binding: Binding, committed: Sequence[str]) -> tuple[bytes, int]:
         stream = stream_id(self._account, binding.case)
         at = self._revisions.get(stream, binding.revision)

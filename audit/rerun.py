@@ -23,6 +23,7 @@ from turnledger.domain.plan import Plan
 from turnledger.domain.receipts import load_event
 from turnledger.domain.reduce import reduce
 from turnledger.domain.scene import Scene
+from turnledger.domain.turns import Turn
 from turnledger.domain.values import CaseKey, Value, stream_id
 from turnledger.journal.history import History
 from turnledger.journal.queries import uuid_array
@@ -74,20 +75,14 @@ def rerun(
     with asyncio.Runner() as runner:
         for turn, owner in counted(rows, "turns", progress, every=100):
             try:
-                stored = judge.load(owner, turn)
-                compared = runner.run(judge.compare(stored))
+                differences = runner.run(judge.differences(judge.load(owner, turn)))
             except NotRerun as skip:
                 skipped[skip.reason] += 1
                 continue
-            before, where = (
-                found.count,
-                {"account": owner, "conversation": stored.turn.conversation, "turn": turn},
-            )
-            for part, then, now in compared:
-                for path, old, new in _differences(to_jsonable_python(then), to_jsonable_python(now)):
-                    found.add(Difference(**where, part=part, path=path, recorded=old, rerun=new))
+            for difference in differences:
+                found.add(difference)
             turns += 1
-            differing += found.count > before
+            differing += bool(differences)
     return Rerun(
         turns=turns,
         differing_turns=differing,
@@ -95,6 +90,15 @@ def rerun(
         differences=tuple(found.kept),
         not_rerun=dict(skipped),
     )
+
+
+def _listed(turn: Turn, compared: Sequence[Compared]) -> list[Difference]:
+    where = {"account": turn.caller.account, "conversation": turn.conversation, "turn": turn.id}
+    return [
+        Difference(**where, part=part, path=path, recorded=old, rerun=new)
+        for part, then, now in compared
+        for path, old, new in _differences(to_jsonable_python(then), to_jsonable_python(now))
+    ]
 
 
 def _differences(then: Any, now: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, Any, Any]]:
@@ -132,8 +136,8 @@ class _Judge:
         except MALFORMED:
             raise NotRerun("damaged") from None
 
-    async def compare(self, stored: StoredTurn) -> list[Compared]:
-        plan, turn, app = stored.plan, stored.turn, self._app
+    async def differences(self, stored: StoredTurn) -> list[Difference]:
+        plan, turn, account = stored.plan, stored.turn, stored.turn.caller.account
         if plan is None or stored.erased:
             raise NotRerun("erased")
         understanding = understanding_of(stored, plan)
@@ -145,23 +149,27 @@ class _Judge:
         # A command that failed may have been admitted again by a later turn, which rewrote its row.
         own = [record for record in records if record.turn == turn.id]
         committed = [record.id for record in own if record.status == "committed"]
-        world, cards = PastWorld(self._history, self._revisions, app, turn.caller.account), self._cards(plan)
-        try:
-            for binding in plan.seen.cases:
-                world.restore(binding, committed)
+        world, cards = PastWorld(self._history, self._revisions, self._app, account), self._cards(plan)
+
+        async def decide() -> list[Difference]:
             kind = RespelledScene if world.respelled else Scene
-            scene = kind(app, turn, world, stored.memory, cards, replay=plan.seen)
+            scene = kind(self._app, turn, world, stored.memory, cards, replay=plan.seen)
             again, commands = await reduce(scene, understanding)
             then, now = _decided(plan), _decided(again)
             compared: list[Compared] = [(part, then[part], now[part]) for part in then]
             if len(own) == len(plan.commands):
-                admitted = self._history.commands(turn.caller.account, plan.commands)
+                admitted = self._history.commands(account, plan.commands) if own else []
                 compared.append(("commands", [command for command, _ in admitted], commands))
-            if committed:
-                compared += self._effects(scene, committed, commands)
+            return _listed(turn, compared + (self._effects(scene, committed, commands) if committed else []))
+
+        try:
+            for binding in plan.seen.cases:
+                world.restore(binding, committed)
+            found = await decide()
+            # A card's preview would list a field that the model has gained since, as if the act had set it.
+            return min(found, await decide(), key=len) if found and world.fill_defaults() else found
         except (Defect, Refused, *MALFORMED) as error:
-            return [("error", None, f"{type(error).__name__}: {error}")]
-        return compared
+            return _listed(turn, [("error", None, f"{type(error).__name__}: {error}")])
 
     def _cards(self, plan: Plan) -> list[StoredCard]:
         found = stored_cards(self._history, [seen.card for seen in plan.seen.cards])
