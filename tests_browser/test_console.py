@@ -43,9 +43,8 @@ async def open_page(browser, desk):
 
 
 async def new_chat(page):
-    async with page.expect_response("**/feed?*"):
-        await expect(page.get_by_label("Message")).to_be_focused()
-        await page.get_by_role("button", name="New chat").click()
+    await page.get_by_role("button", name="New chat").click()
+    await expect(page.get_by_label("Message")).to_be_focused()
     return page
 
 
@@ -89,7 +88,7 @@ async def test_by_keyboard_a_card_is_confirmed_and_after_a_reload_its_receipt_le
     await receipt(page, "Asked the bank").get_by_role("link").press("Enter")
     chosen = page.locator("#panel .chosen")
     await expect(chosen).to_be_focused()
-    for told in ("100 → 70", "changed", "order.refund", "me clicked"):
+    for told in ("100 → 70", "changed", "order.refund", "clicked by me"):
         await expect(chosen).to_contain_text(told)
     await chosen.get_by_role("link", name="Explain the turn").press("Enter")
     await expect(page.locator("#panel")).to_contain_text("Asked the bank for 30")

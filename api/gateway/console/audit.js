@@ -48,7 +48,7 @@ const commandPart = (command) =>
   );
 
 function clickPart({ by, typed, label, option, card, accepted, asked_in: askedIn }) {
-  const answered = `${by} ${typed ? "typed" : "clicked"} “${label ?? option}”${accepted ? "" : ", which was refused"}`;
+  const answered = `“${label ?? option}”, ${typed ? "typed" : "clicked"} by ${by}${accepted ? "" : " and refused"}`;
   const asked = askedIn?.input?.text;
   return part("Click", prose("strong", answered), facts([["card", card?.title], ["raised by", asked && `“${asked}”`]]));
 }

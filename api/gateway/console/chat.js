@@ -69,6 +69,7 @@ export class Chat {
       fill(byId("pending"));
       this.changed();
     } catch (error) {
+      if (this.#closed.signal.aborted) return;
       // The same key, since the turn may have run after all.
       const again = el("button", { onclick: () => this.send(input, key) }, "Try again");
       fill(byId("pending"), el("div.turn", {}, said, problemText(error), error.passing && again));
@@ -146,19 +147,20 @@ export class Chat {
 
   /** A turn that has not changed keeps its node, and with it the focus and whatever was typed in it. */
   #draw() {
-    const blocks = this.#blocks();
+    const earlier = [];
     let previous = null;
     for (const item of this.#items) {
-      const look = JSON.stringify(item);
+      const look = JSON.stringify([item, item.input?.click && earlier.length > 0]);
       let drawn = this.#drawn.get(item.cursor);
       if (drawn?.look !== look) {
-        const node = this.#turn(item, blocks);
+        const node = this.#turn(item, earlier);
         if (drawn) drawn.node.replaceWith(node);
         else if (previous) previous.after(node);
         else byId("turns").prepend(node);
         this.#drawn.set(item.cursor, (drawn = { look, node }));
       }
       previous = drawn.node;
+      earlier.push(...(item.reply?.blocks ?? []));
     }
   }
 

@@ -18,6 +18,8 @@ const chatKey = () => path`chat ${location.pathname} ${me.account} ${me.user}`;
 
 async function start() {
   chat?.close();
+  // Until the new conversation is open, a message would go to the old one.
+  byId("chat").hidden = byId("new-chat").hidden = true;
   try {
     me = await call("me");
     const { id } = await call("conversations", { body: { key: localStorage.getItem(chatKey()) ?? "console" } });
