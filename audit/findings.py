@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from threading import Lock
 from typing import Literal
 
 from turnledger.audit.reports import Tally
@@ -57,6 +58,7 @@ class Findings(Tally[Finding]):
     def __init__(self, each: Callable[[Finding], None] | None) -> None:
         super().__init__(each)
         self.kinds: Counter[Kind] = Counter()
+        self._lock = Lock()
 
     def report(
         self,
@@ -66,5 +68,6 @@ class Findings(Tally[Finding]):
         case: CaseKey | None = None,
         subject: str | None = None,
     ) -> None:
-        self.kinds[kind] += 1
-        self.add(Finding(kind=kind, detail=detail, account=account, case=case, subject=subject))
+        with self._lock:
+            self.kinds[kind] += 1
+            self.add(Finding(kind=kind, detail=detail, account=account, case=case, subject=subject))

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 Progress = Callable[[str, int], None]
-"""Called from the audit's thread with what is being read, and how many so far."""
+"""Called from one of the audit's threads with what is being read, and how many so far."""
 
 KEPT = 1_000
 

@@ -1,6 +1,7 @@
 """Checks the journal against itself, the snapshots and a seal, all as of one moment."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -33,10 +34,16 @@ def verify(
     findings = Findings(each)
     receipts, snapshots = Receipts(findings), Snapshots(history, app, findings)
     streams = Streams(findings, receipts, snapshots)
-    streams.check(history, account, progress)
-    snapshots.check_unjournaled(account)
-    commands = _check_commands(history, account, findings, progress)
-    receipts.check(history, account, progress)
+    # Side by side, so that Python works on one while it waits for the database on the other.
+    with history.twin() as twin, ThreadPoolExecutor(1) as thread:
+        checking = thread.submit(_check_commands, twin, account, findings, progress)
+        try:
+            streams.check(history, account, progress)
+            snapshots.check_unjournaled(account)
+            receipts.check(history, account, progress)
+            commands = checking.result()
+        finally:
+            twin.abandon()
     if seal and (fault := seal_fault(history, seal, progress)):
         findings.report("seal_broken", fault, seal.account)
     return Verification(

@@ -7,9 +7,7 @@ zero are looked up. Those are the forgeries, the unfinished turns and the repeat
 
 from array import array
 from collections.abc import Sequence
-from hashlib import blake2b
 from itertools import islice
-from os import urandom
 from typing import Any
 
 import orjson
@@ -31,7 +29,6 @@ _AT_ONCE = 200
 class Receipts:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._salt = urandom(16)
         self._balance = array("Q", bytes(8 * 16**_DIGITS))
         self.checked = 0
 
@@ -41,9 +38,8 @@ class Receipts:
         self._add(turn, 1, (turn, account, event, name, *case, revision))
 
     def _add(self, turn: str, sign: int, parts: tuple[Any, ...]) -> None:
-        mark = int.from_bytes(blake2b(orjson.dumps(parts), digest_size=8, salt=self._salt).digest())
         bucket = int(turn[:_DIGITS], 16)
-        self._balance[bucket] = (self._balance[bucket] + sign * mark) & _MASK
+        self._balance[bucket] = (self._balance[bucket] + sign * hash(parts)) & _MASK
 
     def check(self, history: History, account: str | None, progress: Progress | None) -> None:
         for turn, owner, reply, ending in counted(

@@ -107,6 +107,7 @@ class _Walk:
             account, case, digest = envelope["account"], CaseKey(*envelope["case"]), envelope["digest"]
             if self._case is None and stream_id(account, case) == self._stream:
                 self._account, self._case = account, case
+            hash((event, name, account, case))  # Only plain values can be fingerprinted.
             consistent = topic == f"{case[0]}.{name}" and event.rpartition(".")[0] == envelope["command"]
         except MALFORMED:
             self._report("event_edited", f"The envelope at position {position} cannot be read.")

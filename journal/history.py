@@ -1,11 +1,12 @@
 """The whole journal as it stood at one moment, on a connection that cannot write."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from typing import Any
 
 import psycopg
+from psycopg.sql import SQL
 
 from turnledger.domain.errors import Defect, SetupError, Unavailable
 from turnledger.journal.migrate import migrations, table_exists
@@ -21,10 +22,15 @@ _UNJOURNALED = """SELECT account, id FROM {} s WHERE account = coalesce(%(accoun
 
 
 class History(Reader):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, url: str) -> None:
         super().__init__(connection)
+        self._url = url
         self._cursors = count()
         self._abandoned = False
+
+    def twin(self) -> AbstractContextManager["History"]:
+        """The same moment on a second connection, for another thread."""
+        return history(self._url, self.rows("audit_share_moment")[0][0])
 
     def abandon(self) -> None:
         """From any thread: makes the work that is reading stop at its next read."""
@@ -80,12 +86,14 @@ class History(Reader):
 
 
 @contextmanager
-def history(url: str) -> Iterator[History]:
+def history(url: str, moment: str | None = None) -> Iterator[History]:
     connection = connect(url, name="turnledger-audit")
     try:
         connection.execute(sql("audit_session"), prepare=False)
+        if moment:
+            connection.execute(SQL("SET TRANSACTION SNAPSHOT {}").format(moment))
         _check_schema(connection)
-        yield History(connection)
+        yield History(connection, url)
     except psycopg.errors.InsufficientPrivilege as error:
         raise SetupError(f"The role needs SELECT on the turnledger schema: {_first_line(error)}.") from error
     except psycopg.OperationalError as error:

@@ -134,3 +134,6 @@ FROM unnest(%(firsts)s::uuid[], %(lasts)s::uuid[]) AS span (first, last),
 LATERAL (SELECT * FROM turnledger.turns WHERE id BETWEEN span.first AND span.last OFFSET 0) t
 LEFT JOIN LATERAL (SELECT account FROM turnledger.conversations WHERE id = t.conversation_id LIMIT 1) c ON true
 WHERE t.reply IS NOT NULL AND (%(account)s::text IS NULL OR c.account = %(account)s::text);
+
+-- name: audit_share_moment
+SELECT pg_export_snapshot();

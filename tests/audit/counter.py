@@ -30,7 +30,17 @@ async def fee_today(order):
     return 2
 
 
-def counter(*, most=100, rounding=0, bank="bank", fee=fee_today, note_risk=LOW, state=Order, **workflow):
+def counter(
+    *,
+    most=100,
+    rounding=0,
+    bank="bank",
+    fee=fee_today,
+    note_risk=LOW,
+    confirmation=None,
+    state=Order,
+    **workflow,
+):
     orders = Workflow("order", state, **workflow)
 
     @orders.operation(risk=note_risk, says=["note {text} on {case}"])
@@ -43,7 +53,7 @@ def counter(*, most=100, rounding=0, bank="bank", fee=fee_today, note_risk=LOW, 
         other.notes.append("linked")
         return [Noted(text="one"), Noted(text="two"), Noted(text="linked").on(other)]
 
-    @orders.operation(says=["refund {amount} of {case}"])
+    @orders.operation(confirmation=confirmation, says=["refund {amount} of {case}"])
     def refund(order: state, amount: int, charge: Annotated[int, Facts(fee)]) -> tuple[Refunded, Send]:
         if amount > most:
             raise Refused("That is too much.")

@@ -1,3 +1,5 @@
+import asyncio
+from contextlib import aclosing
 from datetime import datetime, timedelta
 
 import pytest
@@ -82,3 +84,15 @@ async def test_another_accounts_records_read_as_not_found(day, audit, database_u
     await a_day(day.client, account="other")
     with pytest.raises(InvalidInput, match="Several accounts"):
         await audit.state("order", "381")
+
+
+async def test_a_reader_who_leaves_early_frees_its_connection(day, audit, sql):
+    for number in range(40):
+        await day.chat.send(f"note {number} on 381")
+    open_ones = "SELECT FROM pg_stat_activity WHERE (datname, application_name) = (current_database(), %s)"
+    async with aclosing(audit.conversation(day.chat.id)) as turns:
+        await anext(turns)
+        assert sql(open_ones, "turnledger-audit")
+    async with asyncio.timeout(30):
+        while sql(open_ones, "turnledger-audit"):
+            await asyncio.sleep(0.02)

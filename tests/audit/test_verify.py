@@ -4,7 +4,7 @@ import pytest
 
 from examples import retail
 from tests.audit.counter import a_day, counter, customer, listed, odd_turns
-from turnledger import Audit, InvalidInput, erase, redact
+from turnledger import Audit, Confirmation, InvalidInput, erase, redact
 from turnledger.journal.events import body_digest
 
 
@@ -217,3 +217,15 @@ async def test_verify_beside_live_turns_finds_nothing(run_app, audit):
     finally:
         done.set()
         await talking
+
+
+async def test_a_review_is_borne_out_only_by_the_operator_who_gave_it(run_app, database_url, tamper):
+    app = counter(confirmation=Confirmation.HUMAN_PROFESSIONAL_REVIEW)
+    client, audit = await run_app(app), Audit(database_url, app)
+    asked = await (await customer(client, "381")).send("refund 30 of 381")
+    [review] = (await audit.explain(asked.turn_id)).cards
+    reply = await client.review(review.id, account="shop", operator="eve", approve=True)
+    assert reply.receipts and (await audit.explain(reply.turn_id)).click.by == "eve"
+    assert (await audit.verify()).clean and (await audit.rerun()).differences == ()
+    tamper("UPDATE turns SET authority = NULL")
+    assert (await audit.verify()).counts == {"command_unauthorized": 1}
