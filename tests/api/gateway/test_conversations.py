@@ -135,7 +135,7 @@ async def test_the_feed_brings_a_late_receipt_and_resumes_after_its_last_id(http
 
 
 async def test_a_feed_ends_when_its_token_does(http, ada):
-    response = await http.get(ada.feed, headers=bearer(ada.account, "ada", seconds=2))
+    response = await http.get(ada.feed, headers=bearer(ada.account, "ada", seconds=3))
     assert response.status_code == 200
     assert response.text.startswith("retry: ")
 
