@@ -89,7 +89,7 @@ async def test_another_accounts_records_read_as_not_found(day, audit, database_u
 async def test_a_reader_who_leaves_early_frees_its_connection(day, audit, sql):
     for number in range(40):
         await day.chat.send(f"note {number} on 381")
-    open_ones = "SELECT FROM pg_stat_activity WHERE (datname, application_name) = (current_database(), %s)"
+    open_ones = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = %s"
     async with aclosing(audit.conversation(day.chat.id)) as turns:
         await anext(turns)
         assert sql(open_ones, "turnledger-audit")
