@@ -27,6 +27,7 @@ Listener = Callable[[Any], None]
 
 PARK_SECONDS = 1
 SILENCE_SECONDS = 6
+SILENCE_SECONDS_A_REQUEST = 0.003
 FORGET_SECONDS = 60
 
 
@@ -65,12 +66,22 @@ class Channel:
             self._calls.add(asyncio.create_task(self._round(requests)))
 
     async def _round(self, requests: list[Request]) -> None:
+        loop = asyncio.get_running_loop()
+        patient_until = loop.time() + SILENCE_SECONDS
+
+        def allow_for_backlog() -> None:
+            # A host with much to do is slow to answer, and sending it all again would bury it.
+            limit.reschedule(patient_until + SILENCE_SECONDS_A_REQUEST * len(self._waiting))
+
+        timer = loop.call_at(patient_until, allow_for_backlog)
         try:
-            async with asyncio.timeout(SILENCE_SECONDS):
+            async with asyncio.timeout(None) as limit:
                 life, messages = await self._exchange(self._id, requests)
         except Exception as error:
             self._lose(f"A host did not answer ({type(error).__name__}).")
             return
+        finally:
+            timer.cancel()
         if self._life not in (None, life):
             self._lose("A host restarted.")
             return
@@ -85,7 +96,7 @@ class Channel:
             elif not done.done():
                 (done.set_result if kind == "result" else done.set_exception)(value)
         # Queued behind the callers just woken, so that their next requests ride on the next call.
-        asyncio.get_running_loop().call_soon(self._flush)
+        loop.call_soon(self._flush)
 
     def _lose(self, why: str) -> None:
         waiting, calls = self._waiting, self._calls
