@@ -21,7 +21,8 @@ from turnledger.domain.app import App
 from turnledger.domain.errors import SetupError, TurnledgerError
 
 START_SECONDS = 120
-_OPTIONS = {"num_cpus": 0, "max_concurrency": 10_000}
+# Ray places an actor that asks for nothing at random, whatever its strategy. So each asks for one byte.
+_OPTIONS = {"num_cpus": 0, "memory": 1, "max_concurrency": 10_000}
 _NAME = re.compile(r"host-(\d+)-of-(\d+)-generation-(\d+)-(\w+)")
 
 
