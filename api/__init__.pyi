@@ -1,6 +1,7 @@
 from .actors.chat import Chat as Chat
 from .actors.client import Client as Client
 from .actors.client import Review as Review
+from .actors.metrics import prometheus_text as prometheus_text
 from .actors.pipeline import Progress as Progress
 from .actors.planning import PlannedTurn as PlannedTurn
 from .actors.planning import plan_turn as plan_turn
@@ -56,6 +57,7 @@ from .domain.parameters import Further as Further
 from .domain.parameters import Stored as Stored
 from .domain.policy import Claim as Claim
 from .domain.policy import Confirmation as Confirmation
+from .domain.policy import ReplyCodes as ReplyCodes
 from .domain.policy import Risk as Risk
 from .domain.projection import Decision as Decision
 from .domain.projection import Obligation as Obligation
@@ -70,6 +72,8 @@ from .domain.sends import Retryable as Retryable
 from .domain.sends import Sender as Sender
 from .domain.sends import StoredSend as StoredSend
 from .domain.sends import Unknown as Unknown
+from .domain.signals import Observer as Observer
+from .domain.signals import Signal as Signal
 from .domain.turns import Click as Click
 from .domain.turns import Limits as Limits
 from .domain.values import Caller as Caller

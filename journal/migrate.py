@@ -8,7 +8,7 @@ import psycopg
 
 from turnledger.domain.errors import SetupError
 from turnledger.domain.workflow import Workflow
-from turnledger.journal.session import Connection, connect
+from turnledger.journal.session import Connection, connect, refuse_transaction_pooling
 from turnledger.journal.snapshots import AdaptedTable, table_of
 
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended('turnledger.migrations', 0));"
@@ -50,6 +50,7 @@ def pending_statements(connection: Connection, workflows: Iterable[Workflow[Any]
 def migrate(url: str, workflows: Iterable[Workflow[Any]] = ()) -> list[str]:
     """Returns the statements that it ran. An up-to-date database needs no right to create anything."""
     workflows = list(workflows)
+    refuse_transaction_pooling(url)
     with connect(url) as connection:
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
             raise SetupError(f"The database's encoding is {encoding}. Create it with ENCODING 'UTF8'.")

@@ -44,6 +44,22 @@ def connect(url: str, *, name: str = "turnledger") -> Connection:
         raise Unavailable(f"The database cannot be reached: {str(error).splitlines()[0]}") from None
 
 
+def refuse_transaction_pooling(url: str) -> None:
+    """Settings, prepared statements and the deployment's lock all belong to a session."""
+
+    def backend(connection: Connection) -> object:
+        return connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
+
+    with connect(url) as one, connect(url) as other:
+        first = backend(one)
+        with other.transaction():
+            if backend(other) == first or backend(one) != first:
+                raise SetupError(
+                    "The database URL leads to a pooler that shares sessions between clients. "
+                    "Connect directly, or set its pool_mode to session."
+                )
+
+
 class Session:
     """Runs one piece of work at a time. The caller sees to that."""
 

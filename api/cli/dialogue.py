@@ -89,7 +89,7 @@ class Dialogue:
         text = await self._prompt(f"{button.label}: ") if button.takes_text else None
         option = "submit" if selected else button.id
         parts["click"] = Click(
-            card=card.id, option=option, revision=card.revision, text=text, selected=selected
+            card=card.id, option=option, revision=card.revision, text=text, selected=tuple(selected)
         )
         needs_proof = card.kind in NEEDS_PROOF and button == card.options[0]
         return await self._prompt("Proof: ") if needs_proof else None
