@@ -1,5 +1,7 @@
 """The case actor: one batch at a time, at the revision that the batch expects."""
 
+from functools import partial
+
 from turnledger.actors.services import Services
 from turnledger.domain.batch import Batch, run_batch
 from turnledger.domain.errors import Conflict
@@ -13,6 +15,14 @@ class CaseActor:
         self._revisions: dict[CaseKey, int] = {}
 
     async def commit(self, batch: Batch) -> Committed:
+        if (spans := self._services.spans) and batch.trace is not None:
+            commit, workflow = partial(self._commit, batch), min(batch.seen).workflow
+            return await spans.around(
+                "case", batch.trace, commit, workflow=workflow, commands=len(batch.commands)
+            )
+        return await self._commit(batch)
+
+    async def _commit(self, batch: Batch) -> Committed:
         # Revisions only rise, so one that this actor has passed needs no trip to be refused. If the
         # winner was this very batch, sent twice, the turn's delivery is fenced and finds that out.
         if batch.lease and any(

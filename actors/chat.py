@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from uuid import uuid4
 
 from turnledger.actors.channel import Listener
@@ -18,6 +20,9 @@ from turnledger.domain.events import Attachment
 from turnledger.domain.scene import PastTurn
 from turnledger.domain.turns import USER, Authority, Click, Limits, admit_input, turn_id
 from turnledger.domain.values import Caller
+
+if TYPE_CHECKING:
+    from turnledger.actors.spans import Spans
 
 
 class Parts(TypedDict, total=False):
@@ -38,9 +43,14 @@ class Parts(TypedDict, total=False):
 class Link:
     """What a client's handles share."""
 
-    def __init__(self, router: Router, limits: Limits) -> None:
+    def __init__(self, router: Router, limits: Limits, *, traced: bool = False) -> None:
         self.router = router
         self.limits = limits
+        self.spans: Spans | None = None
+        if traced and find_spec("opentelemetry"):
+            from turnledger.actors import spans
+
+            self.spans = spans.Spans()
         # Ray reorders calls, so a conversation's next turn leaves only once its last one has returned.
         self.order: Mailboxes[tuple[Caller, str], None] = Mailboxes(
             lambda key: None, waiting=limits.waiting_turns
@@ -138,7 +148,7 @@ class Chat:
         listener: Listener | None = None,
     ) -> str:
         """A turn from the fields of a `TurnInput`, and its reply as the stored JSON."""
-        limits = self.link.limits
+        limits, spans = self.link.limits, self.link.spans
         if key is not None:
             limits.check_id("key", key)
         stored_input = admit_input(fields, limits)
@@ -149,12 +159,15 @@ class Chat:
             if proof is not None and (click := fields.get("click")):
                 card = Click.model_validate(click).card
                 known = known.but(proved=await self._call("verify", self.caller, self.id, card, proof))
-            extra = () if known is USER else (known,)
+            extra = (known, spans.carrier()) if spans else () if known is USER else (known,)
             reply: str = await self._call(
                 "turn", self.caller, self.id, turn, stored_input, *extra, listener=listener
             )
             return reply
 
+        if spans:
+            ask = partial(self.link.order.ask, (self.caller, self.id), in_order)
+            return await spans.around("turn", None, ask, turn=turn)
         return await self.link.order.ask((self.caller, self.id), in_order)
 
     def _call(self, method: str, *args: Any, listener: Listener | None = None) -> Awaitable[Any]:

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import partial
 from time import monotonic
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from turnledger.actors.channel import Listener
 from turnledger.actors.services import Services
+from turnledger.actors.turn_signals import Spent, time_stages, turn_ended
 from turnledger.domain.acts import Understanding
 from turnledger.domain.batch import Batch, Lease
 from turnledger.domain.blocks import Card, Reply, notice
@@ -26,6 +27,8 @@ from turnledger.domain.turns import Phase
 from turnledger.journal.reader import Reader
 from turnledger.journal.turn_steps import Admission, Delivery, Raising
 from turnledger.language.understand import structured, understand
+
+T = TypeVar("T")
 
 log = logging.getLogger("turnledger")
 
@@ -48,6 +51,8 @@ class Attempt:
         self._started = monotonic()
         self._phases: dict[str, int] = {}
         self._admitted = False
+        self._spent = Spent()
+        self._saved: Sequence[Card] = ()
         if listener:
             listener(Progress("received"))
             scene.step = lambda text: listener(Progress("received", text))
@@ -85,15 +90,17 @@ class Attempt:
     async def _decide(self, understanding: Understanding) -> tuple[Plan, list[Command]]:
         scene, turn = self._scene, self._scene.turn
         while True:
+            began = monotonic()
             plan, commands = await reduce(scene, understanding)
+            self._spent.reduction = monotonic() - began
             if turn.input.text.strip():
                 plan = plan.but(understanding=understanding, calls=tuple(scene.calls))
             self._reach("reduced")
             if not plan.writes:
                 return plan, commands
             self._services.fault("before_journal_insert")
-            self._admitted = await self._services.writer.admit(
-                Admission(self._lease, turn.caller.account, plan, commands)
+            self._admitted = await self._write(
+                self._services.writer.admit(Admission(self._lease, turn.caller.account, plan, commands))
             )
             if self._admitted:
                 return plan, commands
@@ -135,10 +142,11 @@ class Attempt:
             conversation=turn.conversation,
             card_status=plan.click.status if plan.click else None,
             owner=turn.caller.user,
+            trace=self._services.spans.carrier() if self._services.spans else None,
         )
         try:
             async with asyncio.timeout(scene.app.limits.commit_seconds):
-                scene.move_on(await self._services.execute(batch))
+                scene.move_on(await self._write(self._services.execute(batch)))
         except TimeoutError:
             raise Unavailable("The commit took too long, and its outcome is unknown.") from None
         except Conflict:
@@ -163,8 +171,10 @@ class Attempt:
             reply, _ = compose(scene, understanding, plan, FollowUp(), events=(), failure=failure)
             return await self._deliver(plan, reply, scene.memory, (), failure, len(scene.calls))
         written = list(dict.fromkeys(event.case for event in events))
+        began = monotonic()
         after = await follow_up(scene, understanding, plan, written)
-        saved = await self._raise_cards(after.new_cards) if after.new_cards else []
+        self._spent.projection = monotonic() - began
+        saved = self._saved = await self._raise_cards(after.new_cards) if after.new_cards else []
         reply, memory = compose(
             scene, understanding, plan, after, events=[*repeated, *events], saved=saved, failure=failure
         )
@@ -172,12 +182,14 @@ class Attempt:
         if narrator := scene.app.options.narrator:
             modes = {command.id: command.policy.claim for command in commands}
             claims = {f"r{event.id}": modes[event.command] for event in events}
+            began = monotonic()
             try:
                 reply = narrated(
                     reply, await narrator.narrate(scene, Outcome(understanding, plan, reply, claims))
                 )
             except Exception:
                 log.exception("Turn %s: the narrator failed, so the server's wording stands", scene.turn.id)
+            self._spent.narration = monotonic() - began if len(scene.calls) > calls else None
         return await self._deliver(plan, reply, memory, [*repeated, *events], failure, calls)
 
     async def _end(self, plan: Plan, failure: str | None) -> str:
@@ -200,7 +212,9 @@ class Attempt:
 
     async def _raise_cards(self, cards: Sequence[CardBody]) -> list[Card]:
         try:
-            saved = await self._services.writer.raise_cards(Raising(self._lease, self._scene.turn, cards))
+            saved = await self._write(
+                self._services.writer.raise_cards(Raising(self._lease, self._scene.turn, cards))
+            )
         except Defect as defect:
             log.error("Turn %s: its cards were not saved: %s", self._scene.turn.id, defect)
             return []
@@ -225,9 +239,22 @@ class Attempt:
             events=ids, failure=failure, calls=tuple(self._scene.calls[calls:]), phases=self._phases
         )
         delivery = Delivery(self._lease, reply, memory, ending, None if self._admitted else plan)
-        return await self._services.writer.deliver(delivery)
+        stored = await self._write(self._services.writer.deliver(delivery))
+        tally, scene = self._services.tally, self._scene
+        turn_ended(tally, scene, plan, reply, events, self._saved, failure)
+        time_stages(tally, scene.turn.input.effort, monotonic() - self._started, self._spent)
+        return stored
+
+    async def _write(self, write: Awaitable[T]) -> T:
+        began = monotonic()
+        try:
+            return await write
+        finally:
+            self._spent.persistence += monotonic() - began
 
     def _reach(self, phase: Phase) -> None:
         self._phases[phase] = int((monotonic() - self._started) * 1000)
+        if self._services.spans:
+            self._services.spans.mark(phase)
         if self._listener:
             self._listener(Progress(phase))

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from turnledger.actors.outbox_requests import OutboxRequests
+from turnledger.actors.outbox_signals import CountedOutboxRequests
 from turnledger.actors.services import Services
 from turnledger.domain.application_code import wait_for
 from turnledger.domain.batch import Batch
@@ -19,6 +19,7 @@ from turnledger.domain.scene import PastTurn
 from turnledger.domain.turns import Limits
 from turnledger.domain.values import Caller, CaseKey, derive_id
 from turnledger.journal.reader import Reader
+from turnledger.journal.signals import totals
 from turnledger.journal.turn_steps import Opening
 
 
@@ -27,13 +28,20 @@ class Requests:
         self._services = services
         self._app = services.app
         self._read = services.store.read
-        self._outbox = OutboxRequests(services)
+        self._outbox = CountedOutboxRequests(services)
 
     async def outbox(self, method: str, *args: Any) -> Any:
         return await getattr(self._outbox, method)(*args)
 
     async def limits(self) -> Limits:
         return self._app.limits
+
+    async def traced(self) -> bool:
+        return self._services.spans is not None
+
+    async def signal_totals(self) -> dict[str, float]:
+        await self._services.tally.report()
+        return await self._read(totals)
 
     async def ping(self) -> None:
         await self._read(lambda reader: reader.rows("ping"))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Protocol, get_args
 
 from pydantic import BaseModel
@@ -20,12 +21,15 @@ from turnledger.domain.events import Event
 from turnledger.domain.operation import Declared, Operation, Query
 from turnledger.domain.policy import NEEDS_PROOF, Mode
 from turnledger.domain.sends import Sender
+from turnledger.domain.signals import Observer
 from turnledger.domain.turns import Limits
 from turnledger.domain.values import Caller
 from turnledger.domain.wording import Texts, Wording
 from turnledger.domain.workflow import Workflow
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
     from turnledger.domain.scene import Interpreter, Narrator
 
 # A workflow's name becomes part of a table's, and PostgreSQL cuts those at 63 bytes.
@@ -57,6 +61,9 @@ class Options:
     senders: Mapping[str, Sender] = field(default_factory=dict)
     interpreter: "Interpreter | None" = None
     narrator: "Narrator | None" = None
+    observer: Observer | None = None
+    tracing: "Callable[[], TracerProvider] | None" = None
+    """Each host calls it once, for the provider of its spans."""
     clock: Callable[[], datetime] = partial(datetime.now, UTC)  # noqa: RUF009
     faults: Callable[[str], None] | None = None
 
@@ -67,6 +74,16 @@ def _blame(what: str) -> Iterator[None]:
         yield
     except DefinitionError as error:
         raise DefinitionError(f"{what}: {error}.") from None
+
+
+def _check_telemetry(options: Options) -> None:
+    observe = getattr(options.observer, "observe", None)
+    if options.observer is not None and (not callable(observe) or inspect.iscoroutinefunction(observe)):
+        raise DefinitionError("An observer needs a method observe(signal) that is not async.")
+    if options.tracing is not None and not callable(options.tracing):
+        raise DefinitionError("tracing takes a function that returns an OpenTelemetry TracerProvider.")
+    if options.tracing and not find_spec("opentelemetry"):
+        raise DefinitionError("tracing needs OpenTelemetry: pip install 'turnledger[tracing]'.")
 
 
 class App:
@@ -108,6 +125,7 @@ class App:
             raise DefinitionError(f"mode must be one of {', '.join(get_args(Mode))}.")
         if options.mode == "sandboxed_autonomous" and not options.acknowledge_autonomy:
             raise DefinitionError("The sandboxed_autonomous mode needs acknowledge_autonomy=True.")
+        _check_telemetry(options)
         for workflow in workflows:
             with _blame(f"Workflow {workflow.name!r}"):
                 self._add_workflow(workflow)

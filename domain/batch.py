@@ -33,6 +33,8 @@ class Batch:
     card_status: str | None = None
     owner: str | None = None
     """Owns the cases that the batch creates."""
+    trace: dict[str, str] | None = None
+    """The span of the turn's attempt, for a case actor on another host."""
 
 
 class NewState(NamedTuple):
