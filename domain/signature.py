@@ -111,7 +111,7 @@ class Signature:
         self.required = [name for name, field in self.fields.items() if field.is_required()]
         self._read_markers(state)
         self.facts = {name: self._loader(name, f, _bare(hints[name]), state) for name, f in facts.items()}
-        self.events = [
+        self.events: list[type[Event]] = [
             part
             for part in parts(hints.get("return"))
             if isinstance(part, type(Event)) and issubclass(part, Event)

@@ -16,7 +16,8 @@ _QUOTED = re.compile(
     rf'["“„][^"“”]{_INSIDE}["“”]|«[^«»]{_INSIDE}»'
     rf"|(?<!\w)['\u2018](?:[^'\u2018\u2019]|(?<=\w)['\u2019](?=\w)){_INSIDE}['\u2019](?!\w)"
 )
-_TRIM = " \t\r\n\u00a0\u202f\u3000\u200b\u200e\u200f\ufeff.!?,;…"
+_SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace())
+_TRIM = _SPACES + "\u200b\u200e\u200f\ufeff.!?,;…"
 
 
 def masked(text: str) -> str:
@@ -36,7 +37,7 @@ def _any_of(phrases: tuple[str, ...]) -> str:
 @lru_cache(maxsize=64)
 def _breaks(joining: tuple[str, ...]) -> re.Pattern[str]:
     word = _any_of(joining) + r"\s"
-    return re.compile(rf"(?:[;\n]|[.!?,…](?=\s))\s*(?:{word})?|(?<=\s){word}", re.IGNORECASE)
+    return re.compile(rf"(?:[;\n]|[.!?,…](?=\s)|,(?=[^\W\d]))\s*(?:{word})?|(?<=\s){word}", re.IGNORECASE)
 
 
 def trim(text: str, start: int, end: int) -> Span:
@@ -105,8 +106,8 @@ def _letter(letter: str) -> str:
     """People leave out apostrophes and accents, and type an accent as an apostrophe."""
     if letter in "'\u2019":
         return "['\u2019]?"
-    base, *marks = unicodedata.normalize("NFD", letter)
-    if marks and base.isascii():
+    base = unicodedata.normalize("NFD", letter)[0]
+    if base != letter and base.isascii():
         return f"(?:{letter}|{re.escape(base)}[\u0300-\u036f'\u2019]?)"
     return re.escape(letter)
 

@@ -288,7 +288,7 @@ def done(reply):
 
 @dataclass
 class Reads:
-    """An interpreter that reads every message as `next`: an understanding, or an async function of the scene."""
+    """An interpreter that reads every message as `next`: a reading, or an async function that gives one."""
 
     next: object = None
 
