@@ -13,7 +13,7 @@ from turnledger.actors.placement import Router
 from turnledger.domain.blocks import Card, Reply
 from turnledger.domain.cases import Case, S, Snapshot
 from turnledger.domain.errors import InvalidInput, NotAllowed, NotFound
-from turnledger.domain.turns import Authority, storable
+from turnledger.domain.turns import Authority, check_values, storable
 from turnledger.domain.values import Caller, CaseKey
 from turnledger.domain.workflow import Workflow
 from turnledger.journal.queries import as_uuid
@@ -54,6 +54,7 @@ class Client(OutsideEffects):
         caller = self._caller(account, user)
         if key is not None:
             self.limits.check_id("key", key)
+        check_values(dict(metadata or {}), self.limits.nesting)
         data = _as_json("metadata", storable(dict(metadata or {})))
         self.limits.check_count("bytes of metadata", len(data), self.limits.request_bytes)
         opened = await self.link.call(account, user, "open_conversation", caller, key, data.decode())

@@ -153,7 +153,7 @@ def _check_parts(given: TurnInput, limits: Limits) -> None:
         raise InvalidInput(fault)
     targets: tuple[Act | Question, ...] = (*given.acts, *given.questions)
     for target in targets:
-        _check_values(target.arguments, limits.nesting)
+        check_values(target.arguments, limits.nesting)
         if target.case is not None:
             limits.check_id("case id", target.case)
         if target.name is not None:
@@ -178,15 +178,15 @@ def broken_link(
     return None
 
 
-def _check_values(value: Any, levels: int) -> None:
+def check_values(value: Any, levels: int) -> None:
     """JSON would turn NaN into null, and a value nested too deeply could be stored but not read back."""
     if levels < 0:
-        raise LimitExceeded("An argument is nested more deeply than the limit allows.")
+        raise LimitExceeded("A value is nested more deeply than the limit allows.")
     for item in value.values() if isinstance(value, dict) else value:
         if isinstance(item, dict | list | tuple):
-            _check_values(item, levels - 1)
+            check_values(item, levels - 1)
         elif isinstance(item, float) and not isfinite(item):
-            raise InvalidInput("An argument holds NaN or an infinity, which is not a number to act on.")
+            raise InvalidInput("A value is NaN or an infinity, which is not a number to act on.")
 
 
 class Authority(Value):
