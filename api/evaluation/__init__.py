@@ -1,0 +1,1 @@
+"""Scores how an application reads a corpus of labelled conversations."""
