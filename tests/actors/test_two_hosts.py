@@ -1,4 +1,4 @@
-"""The actors' guarantees on two real Ray hosts."""
+"""The actors' guarantees on two real Ray hosts, in both placements."""
 
 import asyncio
 import dataclasses
@@ -9,6 +9,7 @@ import pytest
 
 from tests.shop import Order, app, codes, customer, noting, orders
 from turnledger import Act, Busy, NotFound, start
+from turnledger.actors.ray_session import ray_session
 from turnledger.journal.scratch import scratch_database
 
 _accounts = count()
@@ -16,14 +17,25 @@ _accounts = count()
 
 @pytest.fixture(scope="module")
 def url(postgres_url):
-    with scratch_database(postgres_url) as url:
+    with scratch_database(postgres_url) as url, ray_session(None):
         yield url
 
 
+@pytest.fixture(scope="module", params=["shared", "dedicated"])
+def placement(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-async def client(url):
-    async with start(app, database_url=url, hosts=2) as client:
+async def client(url, placement):
+    async with start(app, database_url=url, hosts=2, placement=placement, resend_seconds=120) as client:
         yield client
+
+
+@pytest.fixture
+def crowd(placement):
+    """How many conversations compete. A dedicated one costs a process."""
+    return {"shared": 20, "dedicated": 3}[placement]
 
 
 @pytest.fixture
@@ -44,16 +56,25 @@ async def test_thirty_messages_sent_at_once_all_land_in_order(client, account):
     assert [turn.reply for turn in await chat.turns()] == replies
 
 
-async def test_conversations_racing_on_one_case_lose_no_write_and_each_loser_is_told(client, account, url):
-    chats = [await customer(client, "381", account=account, key=str(n)) for n in range(20)]
-    replies = await asyncio.gather(*(chat.send(acts=noting(chat.id)) for chat in chats))
-    winners = [chat.id for chat, reply in zip(chats, replies, strict=True) if reply.receipts]
+async def test_conversations_racing_on_one_case_lose_no_write_and_each_loser_is_told(
+    client, account, url, placement, crowd
+):
+    chats = [await customer(client, "381", account=account, key=str(n)) for n in range(crowd)]
+    winners, losers = [], []
+    # Processes that start at different times may not meet in the first rounds.
+    for round in range(100):
+        texts = [f"{round} {chat.id}" for chat in chats]
+        replies = await asyncio.gather(*(c.send(acts=noting(t)) for c, t in zip(chats, texts, strict=True)))
+        assert any(reply.receipts for reply in replies)
+        winners += [text for text, reply in zip(texts, replies, strict=True) if reply.receipts]
+        if losers := [reply for reply in replies if not reply.receipts]:
+            break
     assert sorted(await notes(client, account)) == sorted(winners)
-    assert 0 < len(winners) < 20
-    assert all(codes(reply) == ["revision_conflict"] for reply in replies if not reply.receipts)
+    assert {tuple(codes(reply)) for reply in losers} == {("revision_conflict",)}
     with psycopg.connect(url) as connection:
         owners = "SELECT count(DISTINCT owner) FROM turnledger.turns WHERE conversation_id::text = ANY (%s)"
-        assert connection.execute(owners, [[chat.id for chat in chats]]).fetchone() == (2,)
+        [processes] = connection.execute(owners, [[chat.id for chat in chats]]).fetchone()
+    assert processes == {"shared": 2, "dedicated": crowd}[placement]
 
 
 async def test_a_turn_resent_ten_times_at_once_has_one_effect_and_equal_replies(client, account):
@@ -68,14 +89,14 @@ async def test_a_turn_resent_ten_times_at_once_has_one_effect_and_equal_replies(
     assert await notes(client, account) == ["once"]
 
 
-@pytest.mark.parametrize("glue", [":", "/", ".", "\x1f", '","'])
-async def test_ids_that_join_to_the_same_text_never_meet(client, account, glue):
-    pairs = [(f"{account}{glue}b", "c"), (account, f"b{glue}c")]
-    chats = [await customer(client, rest, account=first, user=rest, key="k") for first, rest in pairs]
-    for chat, (_, case) in zip(chats, pairs, strict=True):
-        await chat.send(acts=noting(case, case), key="k")
-    assert [await notes(client, *pair) for pair in pairs] == [["c"], [f"b{glue}c"]]
-    assert chats[0].id != chats[1].id
+async def test_ids_that_join_to_the_same_text_never_meet(client, account, placement):
+    for glue in [":", "/", ".", "\x1f", '","'] if placement == "shared" else [":"]:
+        pairs = [(f"{account}{glue}b", "c"), (account, f"b{glue}c")]
+        chats = [await customer(client, rest, account=first, user=rest, key="k") for first, rest in pairs]
+        for chat, (_, case) in zip(chats, pairs, strict=True):
+            await chat.send(acts=noting(case, case), key="k")
+        assert [await notes(client, *pair) for pair in pairs] == [["c"], [f"b{glue}c"]]
+        assert chats[0].id != chats[1].id
 
 
 @pytest.mark.parametrize("stranger", [{"account": "elsewhere"}, {"user": "bob"}])
@@ -100,8 +121,8 @@ async def test_another_account_or_user_gets_not_found(client, account, stranger)
     assert (await client.load_case(orders, "381", account=account)).state == Order()
 
 
-async def test_crossing_writes_on_two_cases_commit_both_or_neither(client, account):
-    chats = [await customer(client, "a", "b", account=account, key=str(n)) for n in range(8)]
+async def test_crossing_writes_on_two_cases_commit_both_or_neither(client, account, crowd):
+    chats = [await customer(client, "a", "b", account=account, key=str(n)) for n in range(min(crowd, 8))]
 
     async def write(number, chat):
         first, second = "ab" if number % 2 else "ba"
@@ -111,7 +132,7 @@ async def test_crossing_writes_on_two_cases_commit_both_or_neither(client, accou
 
     await asyncio.gather(*(write(*pair) for pair in enumerate(chats)))
     assert await notes(client, account, "a") == await notes(client, account, "b")
-    assert sorted(await notes(client, account, "a")) == list("01234567")
+    assert sorted(await notes(client, account, "a")) == [str(n) for n in range(len(chats))]
 
 
 async def test_a_full_mailbox_answers_busy_and_loses_nothing_that_it_took(client, account):
