@@ -14,8 +14,9 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/turnledger demo
 
+# Many tests wait for a lease or a process, so three workers fit on two cores.
 test: setup
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 3 --dist loadfile
 
 # make bench ARGS='--dsn URL --peers FOLDER --peers-python PYTHON' also runs the peers.
 bench: setup

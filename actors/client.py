@@ -33,7 +33,7 @@ class Client(OutsideEffects):
 
     @classmethod
     async def over(cls, router: Router) -> "Client":
-        return cls(Link(router, await router.call(0, "limits")))
+        return cls(Link(router, await router.call(0, "limits"), traced=await router.call(0, "traced")))
 
     async def conversation(
         self,

@@ -141,6 +141,8 @@ class Operation(Declared):
             raise DefinitionError("emits= must list Event classes")
         if not self.events:
             raise DefinitionError("its return annotation, or emits=, must name its Event classes")
+        if not isinstance(self.asks, Mapping):
+            raise DefinitionError("asks must map each argument to its question")
         if unknown := self.asks.keys() - self.signature.fields.keys():
             raise DefinitionError(f"asks names an unknown argument {unknown.pop()!r}")
         if self.creates and (self.when or self.signature.choices):

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -55,17 +56,20 @@ def receipt_blocks(
 
 
 @lru_cache(maxsize=1024)
-def _takes_say(method: Callable[..., object]) -> bool:
-    return len(inspect.signature(method).parameters) > 1
+def _method(kind: type[Event], name: str) -> tuple[Callable[..., Any] | None, bool]:
+    """An event's optional method, and whether it takes a `Say`."""
+    method = getattr(kind, name, None)
+    return (method, len(inspect.signature(method).parameters) > 1) if callable(method) else (None, False)
 
 
 def _own_words(event: Event, say: Say) -> tuple[str | None, Attachment | None]:
-    kind, text, attachment = type(event), None, None
-    if callable(method := getattr(kind, "receipt", None)):
-        arguments = (event, say) if _takes_say(method) else (event,)
-        text = call(f"{kind.__name__}.receipt", method, *arguments)
-    if callable(method := getattr(kind, "artifact", None)):
-        attachment = call(f"{kind.__name__}.artifact", method, event)
+    kind = type(event)
+
+    def ask(name: str) -> Any:
+        method, takes_say = _method(kind, name)
+        return method and call(f"{kind.__name__}.{name}", method, *((event, say) if takes_say else (event,)))
+
+    text, attachment = ask("receipt"), ask("artifact")
     if not isinstance(text, str | None) or not isinstance(attachment, Attachment | None):
         raise Defect(f"{kind.__name__}.receipt must return a string, and .artifact an Attachment")
     return text and storable(say.own(text)), attachment

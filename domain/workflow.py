@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from turnledger.domain.application_code import consult, log
 from turnledger.domain.cases import Case, S, Snapshot, Snapshots
 from turnledger.domain.codec import Codec
-from turnledger.domain.errors import Defect, explain
+from turnledger.domain.errors import Defect, DefinitionError, explain
 from turnledger.domain.events import Event
 from turnledger.domain.operation import CardText, Operation, Preview, Query, Via
 from turnledger.domain.policy import Claim, Confirmation, Risk
@@ -35,6 +35,11 @@ class OperationOptions(TypedDict, total=False):
     emits: Sequence[type[Event]]
 
 
+def _needs_parentheses(decorator: str, bare: object) -> None:
+    if bare is not None:
+        raise DefinitionError(f"Write @workflow.{decorator}() with parentheses, and its options by keyword.")
+
+
 class Workflow(Generic[S]):
     """`label` names a case for people and for lookup. `owner` reads the owning user from the state.
 
@@ -52,6 +57,9 @@ class Workflow(Generic[S]):
         snapshots: Snapshots[S] | None = None,
         upcast: Callable[[int, dict[str, Any]], dict[str, Any]] | None = None,
     ) -> None:
+        for option, function in {"label": label, "owner": owner, "upcast": upcast}.items():
+            if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+                raise DefinitionError(f"Workflow {name!r}: {option}= must be a plain function of the state.")
         self.name = name
         self.state = state
         self.version = version
@@ -69,6 +77,8 @@ class Workflow(Generic[S]):
 
     def operation(
         self,
+        bare: None = None,
+        /,
         *,
         name: str | None = None,
         description: str | None = None,
@@ -79,6 +89,10 @@ class Workflow(Generic[S]):
 
         One that `creates` its case takes no state, and returns the new one with its events.
         """
+        _needs_parentheses("operation", bare)
+        known = ["name", "description", "creates", *OperationOptions.__annotations__]
+        if unknown := options.keys() - known:
+            raise DefinitionError(f"An operation has no option {min(unknown)!r}. It has: {', '.join(known)}.")
 
         def declare(function: F) -> F:
             self.operations.append(
@@ -97,6 +111,8 @@ class Workflow(Generic[S]):
 
     def query(
         self,
+        bare: None = None,
+        /,
         *,
         name: str | None = None,
         description: str | None = None,
@@ -106,6 +122,7 @@ class Workflow(Generic[S]):
         arguments: type[BaseModel] | None = None,
     ) -> Callable[[F], F]:
         """Declares a read-only lookup that returns text or rows. Rows can be picked for `offers`."""
+        _needs_parentheses("query", bare)
 
         def declare(function: F) -> F:
             self.queries.append(
@@ -150,7 +167,10 @@ class Workflow(Generic[S]):
         try:
             return self.codec.parse(data)
         except ValidationError as error:
-            raise Defect(f"A state of {self.name} does not fit its model: {explain(error)}") from None
+            raise Defect(
+                f"A state of {self.name} does not fit its model: {explain(error)}. "
+                "Give a new field a default, or raise the workflow's version and give upcast="
+            ) from None
         except Exception as error:
             raise Defect(f"A validator of {self.name} raised {type(error).__name__}") from error
 

@@ -5,8 +5,25 @@ import logging
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("turnledger"))
+        raise typer.Exit
+
+
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def build() -> typer.Typer:
@@ -16,6 +33,7 @@ def build() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+    cli.callback()(_common)
     for found in pkgutil.iter_modules(__path__):
         if found.name.endswith("_commands"):
             import_module(f"{__name__}.{found.name}").register(cli)

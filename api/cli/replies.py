@@ -24,7 +24,12 @@ def show(console: Console, reply: Reply) -> None:
     for block in reply.blocks:
         if block.type == "receipt":
             console.print(plain(f"✓ {block.text}", "green"))
-            console.print(plain(f"  event {', '.join(block.event_ids)}, revision {block.revision}", "dim"))
+            console.print(
+                plain(
+                    f"  {'/'.join(block.case)} revision {block.revision}, event {', '.join(block.event_ids)}",
+                    "dim",
+                )
+            )
         elif block.type == "notice":
             console.print(plain(f"! {block.text}", "yellow"), plain(f"({block.code})", "dim"))
         elif block.type == "card":

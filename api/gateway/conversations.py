@@ -86,14 +86,6 @@ class TurnPage(Value):
     )
 
 
-def _levels(value: object) -> int:
-    levels, layer = 0, [value]
-    while nested := [one for one in layer if isinstance(one, dict | list)]:
-        levels += 1
-        layer = [item for one in nested for item in (one.values() if isinstance(one, dict) else one)]
-    return levels
-
-
 class _PacedChat(Chat):
     """A feed polls. However many an account has open, together they read 200 times a second at most."""
 
@@ -179,7 +171,6 @@ def add_routes(app: FastAPI, client: Client, closing: asyncio.Event, limits: Gat
     async def open_conversation(request: Request, body: NewConversation | None = None) -> Conversation:
         """The caller's conversation under this key, made if it is new."""
         who, new = identity_of(request), body or NewConversation()
-        client.limits.check_count("levels in the metadata", _levels(new.metadata), client.limits.nesting)
         chat = await client.conversation(
             account=who.account, user=who.user, key=new.key, metadata=new.metadata
         )
