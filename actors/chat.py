@@ -38,6 +38,7 @@ class Parts(TypedDict, total=False):
     timezone: str | None
     origin: tuple[str, str] | None
     effort: Effort
+    buttons: bool
 
 
 class Link:

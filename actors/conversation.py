@@ -9,6 +9,7 @@ from time import monotonic
 from turnledger.actors.channel import Listener
 from turnledger.actors.pipeline import Attempt
 from turnledger.actors.services import Services
+from turnledger.actors.turn_signals import turn_repeated
 from turnledger.domain.batch import Lease
 from turnledger.domain.cards import StoredCard
 from turnledger.domain.commands import Command
@@ -36,13 +37,18 @@ class ConversationActor:
 
     async def take(self, turn: Turn, stored_input: str, listener: Listener | None = None) -> str:
         """Returns the reply as it is stored, whether this attempt, an earlier one or another host made it."""
-        services, deadline = self._services, None
+        services, deadline, first_look = self._services, None, True
         arrival = Arrival(turn, stored_input, self._named_cases(turn))
+        services.app.check_channel(turn.input)
         while True:
             found = await services.writer.accept(arrival)
             if isinstance(found, Answered):
+                if first_look:
+                    turn_repeated(services.tally, found.reply)
                 return found.reply
+            first_look = False
             if isinstance(found, Accepted):
+                services.tally.count(("turn.received", turn.input.effort))
                 snapshots = {snapshot.case: snapshot for snapshot in found.snapshots}
                 scene = Scene(
                     services.app,

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,10 +17,11 @@ from turnledger.actors.pulse import Pulse
 from turnledger.actors.requests import Requests
 from turnledger.actors.services import Services
 from turnledger.actors.settings import Settings
+from turnledger.actors.tally import REPORT_SECONDS
 from turnledger.actors.watchdog import Watchdog
 from turnledger.domain.app import App
 from turnledger.domain.batch import Batch
-from turnledger.domain.errors import Busy, Unavailable
+from turnledger.domain.errors import Busy, TurnledgerError, Unavailable
 from turnledger.domain.turns import USER, Authority, Turn, TurnInput
 from turnledger.domain.values import Caller, CaseKey
 from turnledger.journal.commit import Committed
@@ -32,6 +34,7 @@ from turnledger.recovery.sweep import Sweep
 log = logging.getLogger("turnledger")
 
 DRAIN_SECONDS = 10
+LAST_REPORT_SECONDS = 2
 SILENT = "The database does not answer. Sending again under the same key is safe."
 
 
@@ -79,6 +82,7 @@ class Host:
         self._chores = [
             asyncio.create_task(self._sweep.run(self._settings.lease_seconds / 5)),
             asyncio.create_task(repeat(self._forget_silent_callers, self._settings.lease_seconds)),
+            asyncio.create_task(repeat(self.services.tally.report, REPORT_SECONDS)),
         ]
 
     async def stop(self) -> None:
@@ -90,6 +94,8 @@ class Host:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         self._router.close()
+        with suppress(TurnledgerError, TimeoutError):
+            await asyncio.wait_for(self.services.tally.report(), LAST_REPORT_SECONDS)
         await self._pulse.stop()
         await asyncio.gather(self.services.store.close(), self.services.writer.close())
         for close in self._of_the_model("close"):
@@ -127,6 +133,7 @@ class Host:
         turn_id: str,
         stored_input: str,
         authority: Authority | None = None,
+        trace: dict[str, str] | None = None,
     ) -> str:
         if len(self._switchboard.running) > self._settings.host_turns:
             raise Busy("The host has as many turns as it takes. Try again shortly.")
@@ -137,6 +144,9 @@ class Host:
                 Turn(turn_id, conversation, caller, given, clock(), authority or USER), stored_input, listener
             )
 
+        if spans := self.services.spans:
+            ask = partial(self.conversations.ask, (caller, conversation), take)
+            return await spans.around("conversation", trace or {}, ask, turn=turn_id, host=self.index)
         return await self.conversations.ask((caller, conversation), take)
 
     async def _execute(self, batch: Batch) -> Committed:

@@ -14,7 +14,7 @@ from turnledger.domain.acts import Understanding
 from turnledger.domain.batch import Batch, Lease
 from turnledger.domain.blocks import Card, Reply, notice
 from turnledger.domain.calls import BudgetExhausted
-from turnledger.domain.cards import CardBody
+from turnledger.domain.cards import CardBody, StoredCard
 from turnledger.domain.commands import Command
 from turnledger.domain.compose import compose, narrated
 from turnledger.domain.errors import Conflict, Defect, Unavailable
@@ -22,6 +22,7 @@ from turnledger.domain.events import RecordedEvent
 from turnledger.domain.follow_up import FollowUp, follow_up
 from turnledger.domain.plan import Ending, Memory, Plan
 from turnledger.domain.reduce import reduce
+from turnledger.domain.reply_codes import code_sent, with_codes
 from turnledger.domain.scene import Outcome, Scene
 from turnledger.domain.turns import Phase
 from turnledger.journal.reader import Reader
@@ -66,6 +67,9 @@ class Attempt:
             plan = Plan(notices=(told,), pending=self._scene.memory.pending, calls=tuple(self._scene.calls))
             return await self._end(plan, "turn_failed")
         self._reach("interpreted")
+        if (answer := understanding.card_answer) and code_sent(self._scene.turn):
+            # As for a click, the card is read whatever its status.
+            self._scene.cards = await self._cards_with(answer.card)
         plan, commands = await self._decide(understanding)
         failure = await self._execute(plan, commands) if commands else None
         return await self._respond(understanding, plan, commands, failure)
@@ -105,9 +109,12 @@ class Attempt:
             if self._admitted:
                 return plan, commands
             # The card closed between the click and now. Nothing was written, so the turn is decided again.
-            clicked = plan.click.card if plan.click else None
-            read = partial(Reader.cards, conversation=turn.conversation, clicked=clicked)
-            scene.start_over(await self._services.store.read(read))
+            scene.start_over(await self._cards_with(plan.click.card if plan.click else None))
+
+    async def _cards_with(self, clicked: str | None) -> list[StoredCard]:
+        turn = self._scene.turn
+        read = partial(Reader.cards, conversation=turn.conversation, clicked=clicked, ignoring=turn.id)
+        return await self._services.store.read(read)
 
     async def _no_longer_possible(self, plan: Plan, commands: Sequence[Command]) -> str | None:
         scene = self._scene
@@ -179,7 +186,7 @@ class Attempt:
             scene, understanding, plan, after, events=[*repeated, *events], saved=saved, failure=failure
         )
         calls = len(scene.calls)
-        if narrator := scene.app.options.narrator:
+        if (narrator := scene.app.options.narrator) and not code_sent(scene.turn):
             modes = {command.id: command.policy.claim for command in commands}
             claims = {f"r{event.id}": modes[event.command] for event in events}
             began = monotonic()
@@ -190,6 +197,8 @@ class Attempt:
             except Exception:
                 log.exception("Turn %s: the narrator failed, so the server's wording stands", scene.turn.id)
             self._spent.narration = monotonic() - began if len(scene.calls) > calls else None
+        if scene.app.options.reply_codes:
+            reply = await with_codes(scene, reply, after.new_cards)
         return await self._deliver(plan, reply, memory, [*repeated, *events], failure, calls)
 
     async def _end(self, plan: Plan, failure: str | None) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pydantic_core import from_json
+
 from turnledger.actors.tally import Tally
 from turnledger.domain.blocks import Card, Reply
 from turnledger.domain.calls import BudgetExhausted, ModelCall
@@ -71,6 +73,12 @@ def turn_ended(
         tally.count(("turn.failed", effort, BudgetExhausted.code if spent_budget else failure))
     else:
         tally.count(("turn.completed", effort))
+
+
+def turn_repeated(tally: Tally, stored_reply: str) -> None:
+    """As plain JSON, so that a reply in a format of the past cannot fail here."""
+    if any(block["type"] == "receipt" for block in from_json(stored_reply)["blocks"]):
+        tally.count(("command.idempotency_replay",))
 
 
 def time_stages(tally: Tally, effort: str, seconds: float, spent: Spent) -> None:

@@ -16,13 +16,13 @@ from turnledger.domain.blocks import Card
 from turnledger.domain.built_in import built_in_operations
 from turnledger.domain.cases import Directory
 from turnledger.domain.codec import Codec
-from turnledger.domain.errors import DefinitionError, NotFound
+from turnledger.domain.errors import DefinitionError, InvalidInput, NotFound
 from turnledger.domain.events import Event
 from turnledger.domain.operation import Declared, Operation, Query
-from turnledger.domain.policy import NEEDS_PROOF, Mode
+from turnledger.domain.policy import NEEDS_PROOF, Mode, ReplyCodes
 from turnledger.domain.sends import Sender
 from turnledger.domain.signals import Observer
-from turnledger.domain.turns import Limits
+from turnledger.domain.turns import Limits, TurnInput
 from turnledger.domain.values import Caller
 from turnledger.domain.wording import Texts, Wording
 from turnledger.domain.workflow import Workflow
@@ -58,6 +58,7 @@ class Options:
     wording: Mapping[str, Texts] = field(default_factory=dict)
     knowledge: Knowledge | None = None
     verifier: Verifier | None = None
+    reply_codes: ReplyCodes | None = None
     senders: Mapping[str, Sender] = field(default_factory=dict)
     interpreter: "Interpreter | None" = None
     narrator: "Narrator | None" = None
@@ -68,6 +69,9 @@ class Options:
     faults: Callable[[str], None] | None = None
 
 
+_State = tuple[tuple[Workflow[Any], ...], Options, frozenset[str]]
+
+
 @contextmanager
 def _blame(what: str) -> Iterator[None]:
     try:
@@ -76,10 +80,22 @@ def _blame(what: str) -> Iterator[None]:
         raise DefinitionError(f"{what}: {error}.") from None
 
 
-def _check_telemetry(options: Options) -> None:
+def _check_options(options: Options) -> None:
+    if not isinstance(options.limits, Limits):
+        raise DefinitionError("limits takes a Limits, as in limits=Limits(card_seconds=600).")
+    for name, sender in options.senders.items():
+        if inspect.isclass(sender) or not inspect.iscoroutinefunction(getattr(sender, "send", None)):
+            raise DefinitionError(f"The sender {name!r} must be an object with async def send(message).")
+    if not isinstance(options.reply_codes, ReplyCodes | None):
+        raise DefinitionError("reply_codes takes ReplyCodes(), or ReplyCodes(ceiling=a_risk).")
     observe = getattr(options.observer, "observe", None)
-    if options.observer is not None and (not callable(observe) or inspect.iscoroutinefunction(observe)):
-        raise DefinitionError("An observer needs a method observe(signal) that is not async.")
+    heard = callable(observe) and not (
+        inspect.isclass(options.observer) or inspect.iscoroutinefunction(observe)
+    )
+    if options.observer is not None and not heard:
+        raise DefinitionError(
+            "An observer must be an object with a method observe(signal) that is not async."
+        )
     if options.tracing is not None and not callable(options.tracing):
         raise DefinitionError("tracing takes a function that returns an OpenTelemetry TracerProvider.")
     if options.tracing and not find_spec("opentelemetry"):
@@ -98,20 +114,27 @@ class App:
         """The same workflows under other options."""
         return App(*self.workflows.values(), **vars(replace(self.options, **options)))
 
-    def __getstate__(self) -> tuple[tuple[Workflow[Any], ...], Options]:
-        """Senders hold secrets and sockets, and no host uses them."""
-        return tuple(self.workflows.values()), replace(self.options, senders={})
+    def __getstate__(self) -> _State:
+        """Senders hold secrets and sockets, and a host needs only their names."""
+        return tuple(self.workflows.values()), replace(self.options, senders={}), self.destinations
 
-    def __setstate__(self, state: tuple[tuple[Workflow[Any], ...], Options]) -> None:
-        self._build(*state)
+    def __setstate__(self, state: _State) -> None:
+        self._build(*state[:2])
+        self.destinations = state[2]
 
     def workflow(self, name: str) -> Workflow[Any]:
         if name not in self.workflows:
             raise NotFound(f"There is no workflow {name!r}; there are: {', '.join(self.workflows)}.")
         return self.workflows[name]
 
+    def check_channel(self, given: TurnInput) -> None:
+        if not (given.buttons or self.options.reply_codes):
+            raise InvalidInput("A turn with no buttons needs App(reply_codes=ReplyCodes()).")
+
     def _build(self, workflows: Sequence[Workflow[Any]], options: Options) -> None:
+        _check_options(options)
         self.options = options
+        self.destinations: frozenset[str] = frozenset(options.senders)
         self.limits = options.limits
         self.say = Wording(options.wording).say
         self.workflows: dict[str, Workflow[Any]] = {}
@@ -125,7 +148,6 @@ class App:
             raise DefinitionError(f"mode must be one of {', '.join(get_args(Mode))}.")
         if options.mode == "sandboxed_autonomous" and not options.acknowledge_autonomy:
             raise DefinitionError("The sandboxed_autonomous mode needs acknowledge_autonomy=True.")
-        _check_telemetry(options)
         for workflow in workflows:
             with _blame(f"Workflow {workflow.name!r}"):
                 self._add_workflow(workflow)
@@ -138,7 +160,7 @@ class App:
                     self._add_query(query)
 
     def _add_workflow(self, workflow: Workflow[Any]) -> None:
-        if not _WORKFLOW_NAME.fullmatch(workflow.name):
+        if not isinstance(workflow.name, str) or not _WORKFLOW_NAME.fullmatch(workflow.name):
             raise DefinitionError("its name must be a letter and up to 47 more letters, digits or _")
         if workflow.name in self.workflows:
             raise DefinitionError("two workflows have this name")

@@ -75,6 +75,8 @@ class Button(Value):
     id: str
     label: str
     takes_text: bool = False
+    code: str | None = None
+    """The reply that chooses it on a channel with no buttons."""
 
 
 class Card(Value):
@@ -91,6 +93,8 @@ class Card(Value):
     choices: tuple[Button, ...] = ()
     case: CaseKey | None = None
     revision: int | None = None
+    message: str | None = None
+    """The whole card as text, with its codes, on a channel with no buttons."""
 
     @property
     def details(self) -> list[str]:
@@ -104,7 +108,7 @@ class Card(Value):
     @property
     def text(self) -> str:
         buttons = " ".join(f"[{button.label}]" for button in (*self.choices, *self.options))
-        return "\n".join([self.title, *(f"  {line}" for line in self.details), buttons])
+        return self.message or "\n".join([self.title, *(f"  {line}" for line in self.details), buttons])
 
 
 class Offer(Value):

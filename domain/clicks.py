@@ -8,6 +8,7 @@ from turnledger.domain.draft import Draft, Step
 from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
 from turnledger.domain.errors import Refused
 from turnledger.domain.policy import origin_of_click
+from turnledger.domain.reply_codes import as_click, code_sent, may_be_coded
 from turnledger.domain.time_passing import same_but_later
 from turnledger.domain.turns import Click
 from turnledger.domain.values import CaseKey, derive_id
@@ -16,12 +17,22 @@ from turnledger.domain.values import CaseKey, derive_id
 async def answer_card(draft: Draft) -> list[Step]:
     turn, typed = draft.scene.turn, draft.understanding.card_answer
     click = turn.input.click or (typed and Click(card=typed.card, option=typed.option))
+    # Only the stored message can make an answer a code. No interpreter can say that it was one.
+    coded = code_sent(turn) is not None
     if not click:
+        if coded:
+            draft.tell("unknown_code")
         return []
     card = next((card for card in draft.scene.cards if card.id == click.card), None)
-    fault = click_fault(card, click, turn, typed=turn.input.click is None)
+    if coded and typed:
+        click = as_click(typed, card.body if card else None)
+    fault = click_fault(card, click, turn, typed=not (turn.input.click or coded))
     body = card.body if card and fault != "not_found" else None
     option = body.option(click.option) if body else None
+    if coded and body and option and fault in (None, "proof_required"):
+        fault = (
+            fault if may_be_coded(draft.scene.app.options.reply_codes, body, option) else "code_not_allowed"
+        )
     if body and body.card.case and body.card.case.workflow in draft.scene.app.workflows:
         draft.focus.append(body.card.case)
     if card and fault == "already_resolved":
@@ -31,7 +42,8 @@ async def answer_card(draft: Draft) -> list[Step]:
     elif card and body and option and fault == "stale" and card.status == "invalidated":
         return _reissue(draft, card, body, option, case_changed=True)
     elif fault:
-        draft.tell(fault)
+        by_code = fault == "channel_not_allowed" and not turn.input.buttons
+        draft.tell(fault, draft.say("answer_by_code") if by_code else None)
         if card and fault == "expired" and card.status == "active":
             draft.closes[card.id] = Settlement(card=card.id, status="expired")
     elif card and body and option and not _stopped(draft, body, option):
@@ -154,6 +166,8 @@ def _resume(draft: Draft, card: StoredCard, body: CardBody, option: CardOption, 
         first.act = replace(first.act, arguments=first.act.arguments | {option.argument: value})
     by = turn.authority.operator or turn.caller.user
     origin = origin_of_click(body.card.kind, by=by, card=card.id, option=option.id)
+    if code_sent(turn) and (rule := draft.scene.app.options.reply_codes):
+        origin = origin.but(kind="reply_code", ceiling=rule.ceiling)
     for step, previewed in zip(steps, option.previewed, strict=False):
         step.from_card, step.case, step.shown = True, previewed.command.case, previewed.command
         if option.authorizes:

@@ -171,6 +171,9 @@ def _new_event(
 def _new_send(app: App, operation: Operation, send: Send) -> NewSend:
     if not (isinstance(send.destination, str) and send.destination and send.destination.isprintable()):
         raise Defect(f"{operation.key} returned a send with no usable destination")
+    if app.destinations and send.destination not in app.destinations:
+        known = ", ".join(sorted(app.destinations))
+        raise Defect(f"{operation.key} sends to {send.destination!r}, and the App's senders are: {known}")
     answer, failure = (
         name and _sibling(app, operation, name, outside=True) for name in (send.answer, send.failure)
     )

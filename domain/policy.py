@@ -18,6 +18,15 @@ class Risk(StrEnum):
     def is_low(self) -> bool:
         return self in (Risk.READ_ONLY, Risk.REVERSIBLE_LOW_RISK)
 
+    def at_most(self, ceiling: "Risk") -> bool:
+        return list(Risk).index(self) <= list(Risk).index(ceiling)
+
+
+class ReplyCodes(Value):
+    """Lets a card be answered by a code, on a channel with no buttons, for risks up to `ceiling`."""
+
+    ceiling: Risk = Risk.REVERSIBLE_LOW_RISK
+
 
 class Confirmation(StrEnum):
     NONE = "none"
@@ -76,12 +85,16 @@ ConstraintKind = Literal[
 class Origin(Value):
     """On whose authority a command runs. Only the server makes one."""
 
-    kind: Literal["direct_safe_user_act", "confirmed_interaction", "internal_policy", "external_callback"]
+    kind: Literal[
+        "direct_safe_user_act", "confirmed_interaction", "reply_code", "internal_policy", "external_callback"
+    ]
     by: str | None = None
     card: str | None = None
     card_kind: CardKind | None = None
     option: str | None = None
     verified: bool = False
+    ceiling: Risk | None = None
+    """The highest risk that a reply code could confirm when it was sent."""
 
 
 DIRECT = Origin(kind="direct_safe_user_act")
@@ -108,6 +121,8 @@ class Policy(Value):
 
     def satisfied_by(self, origin: Origin) -> bool:
         clicked = origin.card_kind if origin.kind == "confirmed_interaction" else None
+        if origin.kind == "reply_code" and origin.ceiling and self.risk.at_most(origin.ceiling):
+            clicked = None if origin.card_kind in NEEDS_PROOF else origin.card_kind
         callback = origin.kind == "external_callback" and origin.verified
         internal = origin.kind == "internal_policy"
         match self.confirmation:

@@ -81,6 +81,8 @@ class TurnInput(Value):
     origin: CaseKey | None = None
     """The case on the user's screen. An act that names no case is on this one."""
     effort: Effort = "medium"
+    buttons: bool = True
+    """False on a channel such as SMS: cards come as text, and a message can be one of their codes."""
 
     @field_validator("locale")
     @classmethod

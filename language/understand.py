@@ -6,6 +6,7 @@ from dataclasses import replace
 from turnledger.domain.acts import Understanding
 from turnledger.domain.calls import BudgetExhausted
 from turnledger.domain.errors import Unavailable
+from turnledger.domain.reply_codes import code_sent, find_answer
 from turnledger.domain.scene import Scene
 from turnledger.domain.turns import TurnInput, broken_link
 from turnledger.language.phrases import UNREADABLE, PhraseReader
@@ -26,6 +27,8 @@ async def understand(scene: Scene) -> Understanding:
     given = scene.turn.input
     if not given.text.strip():
         return structured(given)
+    if code := code_sent(scene.turn):
+        return structured(given).but(card_answer=await find_answer(scene, code))
     try:
         read = await (scene.app.options.interpreter or PhraseReader()).understand(scene)
         if scene.app.options.interpreter:
