@@ -20,6 +20,7 @@ from turnledger.actors.ray_hosts import (
     live_nodes,
     until_ready,
 )
+from turnledger.actors.release import sources
 from turnledger.actors.settings import Settings
 from turnledger.actors.threads import on_a_thread
 from turnledger.domain.app import App
@@ -100,12 +101,12 @@ async def deployed(app: App, given: Settings, url: str) -> AsyncIterator[Router]
             await retire(generation.namespace)
 
 
-async def _start(maker: HostMaker) -> None:
+async def _start(maker: HostMaker, release: dict[str, str] | None = None) -> None:
     handles = []
     try:
         for index in range(maker.generation.hosts):
             handles.append(await asyncio.to_thread(maker.start, index))
-        await until_ready(handles)
+        await until_ready(handles, release)
     except BaseException:
         await end(handles, seconds=2)
         raise
@@ -120,12 +121,12 @@ async def _replace_hosts(app: App, settings: Settings, url: str) -> Generation:
                 f"The hosts named {settings.name!r} on this cluster serve another database. "
                 "Set TURNLEDGER_NAME to another name, or end them with turnledger stop."
             )
-        hosts = settings.hosts
+        hosts, nodes = settings.hosts, len(await asyncio.to_thread(live_nodes))
         if "hosts" not in settings.model_fields_set:
-            hosts = deployment.hosts or hosts * len(await asyncio.to_thread(live_nodes))
+            hosts = deployment.hosts or hosts * nodes
         number = max((generation.number for generation in older), default=0) + 1
         maker = HostMaker(app, settings, Generation(settings.name, number, hosts, database))
-        await _start(maker)
+        await _start(maker, await asyncio.to_thread(sources, app) if nodes > 1 else None)
         if "hosts" in settings.model_fields_set:
             await asyncio.to_thread(deployment.remember, hosts)
         await retire(settings.name, keep=maker.generation)

@@ -11,11 +11,13 @@ from typing import Any, ClassVar, NamedTuple
 import ray
 from ray.cloudpickle import dumps
 from ray.exceptions import RayError
+from ray.util import get_node_ip_address
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from turnledger.actors.channel import Exchange, HostLost, Message, Request
 from turnledger.actors.cluster_host import NO_SHARE, ClusterHost
 from turnledger.actors.host import DRAIN_SECONDS
+from turnledger.actors.release import differing, sources
 from turnledger.actors.settings import Settings
 from turnledger.domain.app import App
 from turnledger.domain.errors import SetupError, TurnledgerError
@@ -118,6 +120,15 @@ class RayHost:
     async def ready(self) -> None:
         await self._started()
 
+    async def check_release(self, wanted: dict[str, str]) -> None:
+        own = await asyncio.to_thread(sources, (await self._started()).services.app)
+        if modules := differing(wanted, own):
+            raise SetupError(
+                f"The node {get_node_ip_address()} has other code than this process in "
+                f"{', '.join(modules[:5])}. Start again once every node has the same release.",
+                code="release_differs",
+            )
+
     async def ping(self) -> None:
         """An answer shows that the event loop runs."""
 
@@ -171,10 +182,12 @@ class HostMaker:
         return actor.remote(self._settings, generation, index)
 
 
-async def until_ready(handles: Sequence[Any]) -> None:
+async def until_ready(handles: Sequence[Any], release: dict[str, str] | None = None) -> None:
     try:
         async with asyncio.timeout(START_SECONDS):
             await asyncio.gather(*(handle.ready.remote() for handle in handles))
+            if release:
+                await asyncio.gather(*(handle.check_release.remote(release) for handle in handles))
     except TimeoutError:
         raise SetupError(f"A host did not start within {START_SECONDS} s.") from None
     except RayError as error:

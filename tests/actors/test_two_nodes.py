@@ -1,6 +1,7 @@
 """A cluster of two nodes on loopback, which loses one."""
 
 import asyncio
+import sys
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -9,10 +10,11 @@ import ray
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+from ray._private.services import wait_for_node
 
 from tests.shop import app, codes, customer, noting, orders
 from turnledger import SetupError, Unavailable, start
-from turnledger.actors.ray_hosts import live_nodes
+from turnledger.actors.ray_hosts import generations, live_nodes
 from turnledger.actors.ray_session import OBJECT_STORE_BYTES, ray_session
 from turnledger.testing.faults import Faults, host_pids
 
@@ -30,8 +32,8 @@ class Worker:
             max_worker_port=0,
             dashboard_agent_listen_port=0,
         )
-        self._node = Node(options, head=False, shutdown_at_exit=False, spawn_reaper=False)
-        self._raylet = psutil.Process(self._node.all_processes["raylet"][0].process.pid)
+        self.node = Node(options, head=False, shutdown_at_exit=False, spawn_reaper=False)
+        self._raylet = psutil.Process(self.node.all_processes["raylet"][0].process.pid)
 
     def processes(self):
         with suppress(psutil.NoSuchProcess):
@@ -42,7 +44,7 @@ class Worker:
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        self._node.kill_all_processes(check_alive=False, wait=True)
+        self.node.kill_all_processes(check_alive=False, wait=True)
 
 
 @contextmanager
@@ -51,21 +53,27 @@ def two_nodes():
         address = ray.get_runtime_context().gcs_address
         worker = Worker(address)
         try:
+            wait_for_node(address, worker.node.plasma_store_socket_name, timeout=120)
             yield address, worker
         finally:
             worker.lose()
 
 
-@pytest.fixture
-def cluster(monkeypatch):
+@pytest.fixture(scope="module")
+def cluster():
+    """The last test loses its worker."""
+    monkeypatch = pytest.MonkeyPatch()
     # A dead node refuses each check at once. A node that is merely slow has a minute to answer.
     monkeypatch.setenv("RAY_health_check_initial_delay_ms", "0")
     monkeypatch.setenv("RAY_health_check_period_ms", "200")
     monkeypatch.setenv("RAY_health_check_timeout_ms", "60000")
     # The search for accelerators may ask a cloud metadata address.
     monkeypatch.setattr(ResourceAndLabelSpec, "_get_current_node_accelerator", lambda *_, **__: (None, 0))
-    with two_nodes() as nodes:
-        yield nodes
+    try:
+        with two_nodes() as nodes:
+            yield nodes
+    finally:
+        monkeypatch.undo()
 
 
 async def note(chat, text):
@@ -74,17 +82,25 @@ async def note(chat, text):
             return await chat.send(acts=noting(text, chat.caller.user), key=text)
 
 
+async def test_what_the_nodes_do_not_share_is_refused(cluster, database_url, tmp_path, monkeypatch):
+    with pytest.raises(SetupError, match="embedded database cannot be reached"):
+        async with start(app, ray_address=cluster[0], data_dir=tmp_path / "data"):
+            pass
+    newer = tmp_path / "shop.py"
+    newer.write_text("# A release that has not reached the nodes.")
+    monkeypatch.setattr(sys.modules["tests.shop"], "__file__", str(newer))
+    with pytest.raises(SetupError, match=r"other code than this process in .*tests\.shop"):
+        async with start(app, ray_address=cluster[0], database_url=database_url, hosts=1):
+            pass
+    assert generations("turnledger") == {}
+
+
 async def test_hosts_spread_over_the_nodes_and_a_lost_node_costs_no_turn_and_doubles_none(
     cluster, database_url, sql, tmp_path
 ):
     (address, worker), faults = cluster, Faults(tmp_path / "traps")
     settings = {"ray_address": address, "database_url": database_url, "hosts": 2, "lease_seconds": 3}
     async with asyncio.timeout(240):
-        while len(live_nodes()) < 2:
-            await asyncio.sleep(0.05)
-        with pytest.raises(SetupError, match="embedded database cannot be reached"):
-            async with start(app, ray_address=address, data_dir=tmp_path / "data"):
-                pass
         async with start(app.but(faults=faults), **settings) as client:
             before, on_worker = await host_pids(client), {process.pid for process in worker.processes()}
             [doomed] = [index for index, pid in enumerate(before) if pid in on_worker]
