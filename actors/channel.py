@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, Literal
 from uuid import uuid4
 
-from turnledger.domain.application_code import Overrun
+from turnledger.domain.application_code import Overrun, is_being_cancelled
 from turnledger.domain.errors import TurnledgerError, Unavailable
 
 log = logging.getLogger("turnledger")
@@ -177,7 +177,9 @@ class Switchboard:
             )
         except TurnledgerError as error:
             line.post(number, "error", error)
-        except (Exception, Overrun) as error:
+        except (Exception, Overrun, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
+                raise
             log.exception("A %s request failed", method)
             line.post(
                 number, "error", TurnledgerError(f"The host failed with {type(error).__name__}; see its log.")

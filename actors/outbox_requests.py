@@ -114,7 +114,7 @@ class OutboxRequests:
         case = CaseKey(operation.workflow, case_id or (send.case.id if send else ""))
         if send and case != send.case:
             raise InvalidInput("The send belongs to another case.")
-        if not send and (await self._services.store.cases(account, [case]))[0].data is None:
+        if (await self._services.store.cases(account, [case]))[0].data is None:
             raise NotFound("There is no such case.")
         once = bool(send and name in (send.answer_operation, send.failure_operation))
         if send and name == send.answer_operation and self._says_nothing(name, arguments):

@@ -119,7 +119,16 @@ def _run(
         limits.check_id("id", one)
     with open_records(url, account, app.workflows if app else {}, read_only=preview) as records:
         wording = app or App(Workflow("none", _NoState))
-        return _Eraser(records, wording, account, authority, find(records), write=not preview).run()
+        scope = find(records)
+        done = _Eraser(records, wording, account, authority, scope, write=not preview).run()
+        if preview or scope.kind != "user" or (late := find(records)).cases <= scope.cases:
+            return done
+        # A turn created a case after the user's were listed, and before their conversations closed.
+        more = _Eraser(records, wording, account, authority, late, write=True).run()
+        return more.but(
+            counts={name: done.counts[name] + more.counts[name] for name in COUNTED},
+            cases=tuple(sorted({*done.cases, *more.cases})),
+        )
 
 
 class _Eraser:

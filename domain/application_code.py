@@ -50,5 +50,13 @@ async def wait_for(name: str, seconds: float, load: Callable[[], Awaitable[T]]) 
             return await load()
     except Refused:
         raise
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
+        if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
+            raise
         raise Defect(f"{name} raised {type(error).__name__}", code="source_unavailable") from error
+
+
+def is_being_cancelled() -> bool:
+    """False if a CancelledError only came from something that the application awaited."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())

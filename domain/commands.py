@@ -22,6 +22,9 @@ from turnledger.domain.values import CaseKey, Value
 
 States = Mapping[CaseKey, bytes | None]
 
+_WRAPPING = 16
+_ALWAYS_READABLE_BYTES = 300
+
 
 class Command(Value):
     """Holds all that its operation may read, so running it again needs no I/O. Its id is its key."""
@@ -124,7 +127,7 @@ def run(app: App, account: str, command: Command, states: States) -> Effect:
         workflow, before = app.workflows[case.workflow], states[case]
         data = call(f"Storing the state after {operation.key}", workflow.codec.dump, draft)
         if case in recorded:
-            _parse(operation, "state", workflow.codec, data)
+            _parse(operation, "state", workflow.codec, _readable(operation, data))
             if len(data) > app.limits.snapshot_bytes:
                 raise Defect(f"{operation.key} left a state of {len(data):,} bytes", code="state_too_large")
             effect.states[case] = data
@@ -152,7 +155,18 @@ def _parse(operation: Operation, what: str, codec: Codec[Any], data: bytes) -> A
 
 
 def _json(operation: Operation, value: Any) -> bytes:
-    return call(f"Storing a result of {operation.key}", to_json, value, inf_nan_mode="null")
+    data = call(f"Storing a result of {operation.key}", to_json, value, inf_nan_mode="null")
+    return _readable(operation, data)
+
+
+def _readable(operation: Operation, data: bytes) -> bytes:
+    """JSON can be written that cannot be read back, least of all inside the records that will wrap it."""
+    if len(data) > _ALWAYS_READABLE_BYTES:
+        try:
+            from_json(b"[" * _WRAPPING + data + b"]" * _WRAPPING)
+        except ValueError:
+            raise Defect(f"{operation.key} gave a number too long or a value too deep to store") from None
+    return data
 
 
 def _new_event(
@@ -165,7 +179,8 @@ def _new_event(
     kind, codec = app.events.get((case.workflow, event.event_name), (None, None))
     if codec is None or kind is not type(event):
         raise Defect(f"{operation.key} returned {type(event).__name__}, which its annotation does not name")
-    return NewEvent(case, event, call(f"Storing an event of {operation.key}", codec.dump, event))
+    payload = call(f"Storing an event of {operation.key}", codec.dump, event)
+    return NewEvent(case, event, _readable(operation, payload))
 
 
 def _new_send(app: App, operation: Operation, send: Send) -> NewSend:
@@ -177,7 +192,10 @@ def _new_send(app: App, operation: Operation, send: Send) -> NewSend:
     answer, failure = (
         name and _sibling(app, operation, name, outside=True) for name in (send.answer, send.failure)
     )
-    return NewSend(send.destination, _json(operation, send.payload).decode(), answer, failure)
+    payload = _json(operation, send.payload).decode()
+    if not payload.startswith("{"):
+        raise Defect(f"{operation.key} returned a send whose payload is not a mapping or a model")
+    return NewSend(send.destination, payload, answer, failure)
 
 
 def _sibling(app: App, operation: Operation, name: str, *, outside: bool) -> str:

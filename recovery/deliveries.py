@@ -5,7 +5,7 @@ from typing import Literal
 from turnledger.domain.errors import Conflict, NotFound
 from turnledger.domain.policy import Origin
 from turnledger.domain.sends import Delivery, InboxStatus
-from turnledger.domain.turns import Authority, turn_id
+from turnledger.domain.turns import Authority, storable, turn_id
 from turnledger.journal.inbox import Inbox, Tried
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import Connection
@@ -45,7 +45,9 @@ def record_try(connection: Connection, tried: Delivery, refusal: tuple[str, str]
     if delivery.status == "discarded" and status != "applied":
         status = "discarded"
     failed = status == "pending" and code != LOST_RACE
-    ended = delivery.but(status=status, code=code, reason=reason, turn=turn, tries=delivery.tries + 1)
+    ended = delivery.but(
+        status=status, code=code, reason=storable(reason), turn=turn, tries=delivery.tries + 1
+    )
     return inbox.save(
         ended.but(failures=delivery.failures + failed),
         due_in=growing_wait(delivery.failures) if failed else 0,

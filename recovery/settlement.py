@@ -130,7 +130,7 @@ class Settlement:
             case Retryable():
                 return self._end(send, "outcome_unknown" if send.in_doubt else "failed", "attempts_exhausted")
             case Permanent(reason):
-                return self._end(send, "failed", _short(reason))
+                return self._end(send, "outcome_unknown" if send.in_doubt else "failed", _short(reason))
             case Unknown(reason):
                 return self._end(send, "outcome_unknown", _short(reason))
 
