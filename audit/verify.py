@@ -91,9 +91,8 @@ def _unauthorized(
     """An origin must satisfy the policy, and be borne out by the turn and the card that it names."""
     origin, policy = header.get("origin", _DIRECT), header["policy"]
     kind, card = origin["kind"], origin.get("card")
-    if not _satisfies(
-        policy["risk"], policy["confirmation"], kind, origin.get("card_kind"), origin.get("verified", False)
-    ):
+    claimed = (origin.get("card_kind"), origin.get("verified", False), origin.get("ceiling"))
+    if not _satisfies(policy["risk"], policy["confirmation"], kind, *claimed):
         return f"Its origin, {kind}, does not satisfy its policy, {policy['confirmation']}."
     if turn is None:
         creates = kind == "internal_policy" and header["operation"].endswith(f".{CREATE}")
@@ -113,6 +112,6 @@ def _unauthorized(
 
 
 @lru_cache(maxsize=1024)
-def _satisfies(risk: Any, confirmation: Any, kind: Any, card_kind: Any, verified: Any) -> bool:
-    origin = Origin(kind=kind, card_kind=card_kind, verified=verified)
+def _satisfies(risk: Any, confirmation: Any, kind: Any, card_kind: Any, verified: Any, ceiling: Any) -> bool:
+    origin = Origin(kind=kind, card_kind=card_kind, verified=verified, ceiling=ceiling)
     return Policy(risk=risk, confirmation=confirmation).satisfied_by(origin)

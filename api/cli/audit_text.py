@@ -45,6 +45,8 @@ def _change(change: FieldChange) -> str:
 
 def _authority(command: CommandRecord) -> str:
     origin = command.origin
+    if origin.kind == "reply_code":
+        return f"{origin.by} sent the code for {origin.option} on a {origin.card_kind} card"
     if origin.card:
         return f"{origin.by} chose {origin.option} on a {origin.card_kind} card"
     if origin.kind == "external_callback":
