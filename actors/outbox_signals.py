@@ -26,7 +26,7 @@ class CountedOutboxRequests(OutboxRequests):
             self._services.tally.count(("external.reconciled", send.case.workflow))
         return settled
 
-    async def settle_send(self, account: str, send_id: str, *finding: Any) -> StoredSend:  # type: ignore[override]
+    async def settle_send(self, account: str, send_id: str, *finding: Any) -> StoredSend:
         return await self._may_settle(
             account, send_id, partial(super().settle_send, account, send_id, *finding)
         )

@@ -134,7 +134,7 @@ class App:
     def _build(self, workflows: Sequence[Workflow[Any]], options: Options) -> None:
         _check_options(options)
         self.options = options
-        self.destinations: frozenset[str] = frozenset(options.senders)
+        self.destinations = frozenset(options.senders)
         self.limits = options.limits
         self.say = Wording(options.wording).say
         self.workflows: dict[str, Workflow[Any]] = {}
