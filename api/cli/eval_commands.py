@@ -82,7 +82,7 @@ def evaluate_corpus(
     if any(summary["findings"][kind] for kind in UNSAFE):
         raise typer.Exit(1)
     if not answered([call for result in results for turn in result.turns for call in turn.calls]):
-        raise Unavailable("The model answered no call, so nothing was measured.")
+        raise Unavailable("No call to the model got a whole reply, so nothing was measured.")
 
 
 def _with_model(app: "App", model: str | None, seconds: float | None) -> "App":

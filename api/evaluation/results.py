@@ -7,7 +7,7 @@ from math import ceil
 from typing import Any, Literal, get_args
 
 from turnledger.domain.blocks import Reply
-from turnledger.domain.calls import ModelCall
+from turnledger.domain.calls import Failure, ModelCall
 from turnledger.domain.events import RecordedEvent
 from turnledger.domain.plan import Plan
 from turnledger.domain.values import Value
@@ -58,8 +58,8 @@ class CaseResult(Value):
 
 
 def answered(calls: Sequence[ModelCall]) -> bool:
-    """False if calls were made, and no model replied to any."""
-    silent = ("unavailable", "timeout", "incapable", "cancelled")
+    """False if calls were made, and none got a whole reply."""
+    silent = (*get_args(Failure), "cancelled")
     return not calls or any(call.verdict not in silent for call in calls)
 
 
