@@ -64,8 +64,8 @@ class Link:
         return self.router.call(self.router.host_of(account, id), method, *args, listener=listener)
 
     def check_page(self, limit: int) -> None:
-        if limit < 1:
-            raise InvalidInput("The limit must be at least 1.")
+        if not isinstance(limit, int) or limit < 1:
+            raise InvalidInput("The limit must be at least 1, and a whole number.")
         self.limits.check_count("items asked for", limit, self.limits.page)
 
 
@@ -122,7 +122,7 @@ class Chat:
         """One page, oldest first: the latest turns, those `before` a cursor, or those `after` one."""
         limit = self.link.limits.page if limit is None else limit
         self.link.check_page(limit)
-        if any(cursor is not None and not 0 <= cursor < 2**62 for cursor in (before, after)):
+        if not all(c is None or (isinstance(c, int) and 0 <= c < 2**62) for c in (before, after)):
             raise InvalidInput("A cursor is the .cursor of a turn, or 0 for the start.")
         page: list[PastTurn] = await self._call("turns", self.caller, self.id, limit, before, after)
         return page

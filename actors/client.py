@@ -54,6 +54,8 @@ class Client(OutsideEffects):
         caller = self._caller(account, user)
         if key is not None:
             self.limits.check_id("key", key)
+        if not isinstance(metadata, Mapping | None):
+            raise InvalidInput("The metadata must be a mapping.")
         check_values(dict(metadata or {}), self.limits.nesting)
         data = _as_json("metadata", storable(dict(metadata or {})))
         self.limits.check_count("bytes of metadata", len(data), self.limits.request_bytes)

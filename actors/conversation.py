@@ -83,7 +83,7 @@ class ConversationActor:
             if lease is None:
                 return False
             try:
-                await self._recover(lease)
+                await self._recover(lease, used + 1)
             except Exception as error:
                 _note(turn_id, error)
             else:
@@ -92,13 +92,13 @@ class ConversationActor:
         await asyncio.sleep(RETRY_SECONDS)
         return False
 
-    async def _recover(self, lease: Lease) -> None:
+    async def _recover(self, lease: Lease, number: int) -> None:
         services = self._services
         allowed = services.app.limits.attempts
 
         def load(reader: Reader) -> tuple[StoredTurn, list[Command], list[StoredCard]]:
-            stored = reader.turn(self._account, lease.turn, bare=lease.attempt > allowed)
-            if lease.attempt > allowed:
+            stored = reader.turn(self._account, lease.turn, bare=number > allowed)
+            if number > allowed:
                 return stored, [], []
             click = stored.turn.input.click
             commands = [command for command, _ in reader.commands(self._account, stored.command_ids)]
@@ -110,7 +110,7 @@ class ConversationActor:
             services.app, stored.turn, StoredWorld(services.store, stored.turn), stored.memory, cards
         )
         attempt = Attempt(services, scene, lease)
-        match decide(stored.phase, lease.attempt, allowed):
+        match decide(stored.phase, number, allowed):
             case "give_up":
                 await attempt.give_up(stored.command_ids if stored.phase == "committed" else ())
             case "restart_interpretation":

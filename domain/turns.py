@@ -23,6 +23,7 @@ Phase = Literal[
     "received", "interpreted", "reduced", "executing", "committed", "composed", "delivered", "failed"
 ]
 
+_INTEGER_BITS = 14_000  # JSON reads back no more than 4,300 digits.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -187,6 +188,8 @@ def check_values(value: Any, levels: int) -> None:
     for item in value.values() if isinstance(value, dict) else value:
         if isinstance(item, dict | list | tuple):
             check_values(item, levels - 1)
+        elif isinstance(item, int) and item.bit_length() > _INTEGER_BITS:
+            raise LimitExceeded("A number has more digits than can be stored.")
         elif isinstance(item, float) and not isfinite(item):
             raise InvalidInput("A value is NaN or an infinity, which is not a number to act on.")
 

@@ -37,6 +37,6 @@ def uuid_array(ids: Iterable[str]) -> str:
 def as_uuid(text: str | None) -> str | None:
     """None for text that cannot be one of our ids, so that it reads as not found."""
     try:
-        return text if text and str(UUID(text)) == text else None
+        return text if isinstance(text, str) and str(UUID(text)) == text else None
     except ValueError:
         return None

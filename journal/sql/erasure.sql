@@ -91,7 +91,8 @@ SELECT (SELECT count(*) FROM turnledger.commands WHERE id = ANY (%(commands)s::u
     (SELECT count(*) FROM turnledger.conversations WHERE id = ANY (%(conversations)s::uuid[]) AND erased_at IS NULL);
 
 -- name: erasure_fence
-UPDATE turnledger.turns SET attempt = attempt + 1 WHERE id = ANY (%(ids)s::uuid[]) AND finished_at IS NULL
+UPDATE turnledger.turns SET attempt = attempt + 1, spared = attempt + 1
+WHERE id = ANY (%(ids)s::uuid[]) AND finished_at IS NULL
 RETURNING attempt;
 
 -- name: erase_turn

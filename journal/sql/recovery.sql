@@ -17,7 +17,7 @@ WHERE t.finished_at IS NULL AND t.owner NOT IN (SELECT id FROM others)
 ORDER BY t.received_at, t.id;
 
 -- name: attempts_so_far
-SELECT attempt FROM turnledger.turns t
+SELECT attempt - spared FROM turnledger.turns t
 WHERE id = %(id)s::uuid AND phase NOT IN ('delivered', 'failed') AND (
     owner = %(owner)s::uuid
     OR NOT EXISTS (SELECT FROM turnledger.hosts WHERE id = t.owner AND expires_at > clock_timestamp()));
