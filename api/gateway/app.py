@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from turnledger.actors.client import Client
+from turnledger.actors.metrics import prometheus_text
 from turnledger.audit.audit import Audit
 from turnledger.domain.errors import SetupError
 from turnledger.gateway import audit_routes, conversations, health, operators, pages
@@ -27,7 +28,7 @@ def create_gateway(
     audit: Audit | None = None,
     *,
     webhooks: Mapping[str, WebhookVerifier] | None = None,
-    metrics: health.Metrics = health.process_metrics,
+    metrics: health.Metrics | None = None,
     limits: GatewayLimits | None = None,
     closing: asyncio.Event | None = None,
 ) -> FastAPI:
@@ -53,7 +54,7 @@ def create_gateway(
     app.include_router(operators.routes(client))
     if audit:
         app.include_router(audit_routes.routes(audit, client.limits.page))
-    health.add_routes(app, client, closing, metrics)
+    health.add_routes(app, client, closing, metrics or partial(prometheus_text, client))
     pages.add_routes(app)
     app.openapi = cache(partial(document, app, Problem, conversations.NewTurn, CallbackBody))  # type: ignore[method-assign]
     return app

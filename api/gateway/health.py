@@ -7,7 +7,6 @@ from typing import Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import generate_latest
 
 from turnledger.actors.client import Client
 from turnledger.domain.errors import TurnledgerError, Unavailable
@@ -23,10 +22,6 @@ _PING_SECONDS = 5
 
 class Health(Value):
     status: Literal["ok"]
-
-
-async def process_metrics() -> str:
-    return generate_latest().decode()
 
 
 class _Readiness:
@@ -68,7 +63,10 @@ def add_routes(app: FastAPI, client: Client, closing: asyncio.Event, metrics: Me
         return Health(status="ok")
 
     @app.get(
-        "/metrics", tags=["health"], response_class=PlainTextResponse, responses=documented(401, 403, 429)
+        "/metrics",
+        tags=["health"],
+        response_class=PlainTextResponse,
+        responses=documented(401, 403, 429, 503),
     )
     async def read_metrics(request: Request) -> Response:
         """Prometheus text. It spans accounts, so it needs the monitor role."""

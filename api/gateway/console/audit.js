@@ -24,6 +24,7 @@ const changeList = (changes) =>
 
 function authority({ origin, user }) {
   if (origin.kind === "confirmed_interaction") return `a click by ${origin.by}`;
+  if (origin.kind === "reply_code") return `a code sent by ${origin.by}`;
   if (origin.kind === "external_callback") return `a ${origin.verified ? "verified " : ""}callback from ${origin.by}`;
   return origin.kind === "internal_policy" ? "the application" : `the words of ${user}`;
 }
