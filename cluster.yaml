@@ -49,6 +49,13 @@ setup_commands:
     > ~/turnledger/profile
   - grep -qsF turnledger/profile ~/.bashrc || echo '. ~/turnledger/profile' >> ~/.bashrc
 
+# A running head updates its workers when their commands change, but not when only the files do.
+# So each release stamps the time into a command, in the head's copy of this file.
+worker_setup_commands:
+  - true RELEASE_STAMP
+head_setup_commands:
+  - sed -i "s/RELEASE_STAMP/$(date +%s)/g" ~/ray_bootstrap_config.yaml
+
 # `ray stop` ends every Ray process of the user on that node, so give the cluster a user of its own.
 #
 # RAY_enable_autoscaler_v2: the second autoscaler never starts the local provider's workers.

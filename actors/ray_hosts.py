@@ -123,8 +123,9 @@ class RayHost:
     async def check_release(self, wanted: dict[str, str]) -> None:
         own = await asyncio.to_thread(sources, (await self._started()).services.app)
         if modules := differing(wanted, own):
+            node = get_node_ip_address()  # type: ignore[no-untyped-call]
             raise SetupError(
-                f"The node {get_node_ip_address()} has other code than this process in "
+                f"The node {node} has other code than this process in "
                 f"{', '.join(modules[:5])}. Start again once every node has the same release.",
                 code="release_differs",
             )
