@@ -18,6 +18,7 @@ from turnledger import (
     Risk,
     Understanding,
     Workflow,
+    erase,
 )
 from turnledger.domain.policy import CardKind, Origin, Policy, ReplyCodes
 from turnledger.domain.reply_codes import _fresh_codes
@@ -178,3 +179,13 @@ def test_a_code_satisfies_no_policy_above_its_ceiling_nor_any_that_needs_proof_o
 def test_one_wrong_letter_never_leads_to_another_option():
     for one, other in combinations(islice(_fresh_codes("turn", 7), 200), 2):
         assert sum(a != b for a, b in zip(one, other, strict=True)) >= 2
+
+
+async def test_an_erased_card_leaves_no_text_and_its_code_answers_nothing(run_app, database_url, sql):
+    client = await run_app(app)
+    chat, confirm, _ = await asked_to_cancel(client)
+    await erase(database_url, account="shop", case=("order", "381"), authority="a request")
+    assert "Confirm" not in str(sql("SELECT reply::text FROM turnledger.turns"))
+    await customer(client, "382")
+    assert (await by_sms(chat, acts=[Act("order.cancel", "382")])).card.options[0].code[0] == "2"
+    assert codes(await by_sms(chat, confirm)) == ["unknown_code"]

@@ -311,3 +311,23 @@ async def test_a_report_that_is_sent_twice_is_added_once(run_app, database_url):
         for number in (1, 1, 2, 1, 2):
             add_report(report(number), connection)
     assert await total(client, "turn_failed_total") == 6
+
+
+@pytest.mark.parametrize("point", ["after_journal_insert_before_commit", "before_response_persistence"])
+async def test_a_turn_that_is_recovered_counts_once(run_app, sql, point):
+    seen, traps = Seen(), [point]
+
+    def fail_once(reached):
+        if reached in traps:
+            raise RuntimeError(traps.pop())
+
+    client = await run_app(with_model(app, good_model("model")).but(observer=seen, faults=fail_once))
+    await (await customer(client, "381")).send(SECRET, effort="low")
+    assert sql("SELECT attempt FROM turnledger.turns") == [(2,)]
+    once = ("turn.received", "turn.completed", "command.executed", "claim.receipt_emitted")
+    assert [len(seen.labels(name)) for name in (*once, "command.idempotency_replay")] == [1, 1, 1, 1, 0]
+    assert [labels["purpose"] for labels in seen.labels("task.completed")] == [
+        "read",
+        "extract",
+        "acknowledge",
+    ]
