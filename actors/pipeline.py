@@ -191,9 +191,10 @@ class Attempt:
             claims = {f"r{event.id}": modes[event.command] for event in events}
             began = monotonic()
             try:
-                reply = narrated(
-                    reply, await narrator.narrate(scene, Outcome(understanding, plan, reply, claims))
-                )
+                async with asyncio.timeout(scene.app.limits.language_seconds):
+                    reply = narrated(
+                        reply, await narrator.narrate(scene, Outcome(understanding, plan, reply, claims))
+                    )
             except Exception:
                 log.exception("Turn %s: the narrator failed, so the server's wording stands", scene.turn.id)
             self._spent.narration = monotonic() - began if len(scene.calls) > calls else None

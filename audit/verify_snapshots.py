@@ -25,7 +25,7 @@ class Expected(NamedTuple):
     account: str
     case: CaseKey
     revision: int
-    digest: str
+    digest: str | None
     state: Any
 
 
@@ -91,6 +91,11 @@ class Snapshots:
 
     def _compare(self, expected: Expected, data: bytes | None) -> None:
         account, case, revision, last_digest, state = expected
+        if last_digest is None:
+            if data is not None:
+                why = "a redaction left nothing to compare them with, until their next commit"
+                self.not_checked[f"some cases of {case.workflow}"] = why
+            return
         self.checked += 1
         if data is None:
             detail = f"Its snapshot was deleted outside the runtime, after revision {revision}."

@@ -199,7 +199,6 @@ class _Walk:
                 f"The case is at revision {revision} with {events} events; "
                 f"the journal ends in revision {self._revision} with {self._version}.",
             )
-        if digest is not None:
-            key = CaseKey(workflow, case_id)
-            self._all.snapshots.expect(Expected(account, key, revision, digest, self._state))
+        key = CaseKey(workflow, case_id)
+        self._all.snapshots.expect(Expected(account, key, revision, digest, self._state))
         return None

@@ -48,6 +48,8 @@ class Act:
     """The earlier act of this message that this one replaces. It inherits what it leaves unsaid."""
     amends: bool = False
     """Replaces the same operation on an open card, and inherits what it leaves unsaid."""
+    show_first: bool = False
+    """It runs only from a card that shows it, however many turns it waits for a value or a case."""
     version: int | None = None
     """The version of the operation that its values were given for. Under another, it is refused."""
     token: str | None = None

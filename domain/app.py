@@ -120,7 +120,7 @@ class App:
 
     def __setstate__(self, state: _State) -> None:
         self._build(*state[:2])
-        self.destinations = state[2]
+        self.destinations: frozenset[str] = state[2]
 
     def workflow(self, name: str) -> Workflow[Any]:
         if name not in self.workflows:

@@ -65,6 +65,12 @@ def complete(
             picked = [_pick(name, item, known) for item in (value if many else [value])]
             values[name] = picked if many else picked[0]
     arguments = from_json(signature.codec.dump(parse(declared, values)))
+    codec = signature.codec
+    if codec.has_validators and from_json(codec.dump(parse(declared, arguments))) != arguments:
+        # A stored value is validated each time that it is read.
+        raise Defect(
+            f"A validator of {declared.key} changes its own result; convert in the operation instead"
+        )
     return arguments, sources | {name: DEFAULT for name in arguments if name not in values}
 
 

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from turnledger.domain.arguments import InvalidArgument, MissingArgument
-from turnledger.domain.cards import CardBody, CardOption, Settlement, StoredCard, click_fault
-from turnledger.domain.draft import Draft, Step
+from turnledger.domain.cards import CardBody, CardOption, Previewed, Settlement, StoredCard, click_fault
+from turnledger.domain.draft import Draft, DryRun, Step
 from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
 from turnledger.domain.errors import Refused
 from turnledger.domain.policy import origin_of_click
 from turnledger.domain.reply_codes import as_click, code_sent, may_be_coded
-from turnledger.domain.time_passing import same_but_later
+from turnledger.domain.time_passing import dates_in, same_but_later
 from turnledger.domain.turns import Click
 from turnledger.domain.values import CaseKey, derive_id
+from turnledger.domain.wording import Say
 
 
 async def answer_card(draft: Draft) -> list[Step]:
@@ -49,7 +50,7 @@ async def answer_card(draft: Draft) -> list[Step]:
     elif card and body and option and not _stopped(draft, body, option):
         try:
             changed = bool(option.acts) and await _case_changed(draft, body)
-            if changed or not await _still_true(draft, option):
+            if changed or not await _still_true(draft, body, option):
                 return _reissue(draft, card, body, option, case_changed=changed)
         except Exception as error:
             failed = draft.new_step(option.acts[0])
@@ -95,7 +96,7 @@ async def _case_changed(draft: Draft, body: CardBody) -> bool:
     return False
 
 
-async def _still_true(draft: Draft, option: CardOption) -> bool:
+async def _still_true(draft: Draft, body: CardBody, option: CardOption) -> bool:
     """Whether the click would do now exactly what the card showed."""
     scene = draft.scene
     states: dict[CaseKey, bytes | None] = {}
@@ -115,6 +116,8 @@ async def _still_true(draft: Draft, option: CardOption) -> bool:
             return False
         zone, elapsed = scene.app.say(then.locale, then.timezone).zone, scene.turn.now - then.now
         days = (scene.turn.now.astimezone(zone).date() - then.now.astimezone(zone).date()).days
+        if days and _shows_a_moved_date(body, previewed, now, scene.app.say(then.locale, then.timezone)):
+            return False
         if not (
             (now.command.arguments, now.command.further) == (then.arguments, then.further)
             and same_but_later(then.facts, now.command.facts, elapsed)
@@ -123,6 +126,12 @@ async def _still_true(draft: Draft, option: CardOption) -> bool:
             return False
         states |= now.effect.states
     return True
+
+
+def _shows_a_moved_date(body: CardBody, previewed: Previewed, now: DryRun, say: Say) -> bool:
+    """A date may follow the clock past midnight, but not one that the user read on the card."""
+    moved = dates_in(previewed.effect) - dates_in(now.effect.summary(now.before))
+    return any(day.isoformat() in body.card.text or say.value(day) in body.card.text for day in moved)
 
 
 def _reissue(

@@ -24,6 +24,9 @@ class Codec(Generic[T]):
                 raise DefinitionError(f"{annotation!r} has a field with exclude=True, which would be lost")
         if any(node.get("writeOnly") is True for node in _nodes(schema)):
             raise DefinitionError(f"{annotation!r} has a secret field, which would be stored as asterisks")
+        self.has_validators = any(
+            str(n.get("type")).startswith("function-") for n in _nodes(adapter.core_schema)
+        )
         self._has_sets = any(node.get("uniqueItems") is True for node in _nodes(schema))
         self._validator, self._serializer = adapter.validator, adapter.serializer
 

@@ -31,6 +31,7 @@ def inherit(earlier: Act, act: Act) -> Act:
         unclear=kept(earlier.unclear) | act.unclear,
         version=earlier.version or act.version,
         only_if=act.only_if or earlier.only_if,
+        show_first=act.show_first or earlier.show_first,
         case_argument=act.case_argument or earlier.case_argument,
     )
 
@@ -42,7 +43,9 @@ def message_steps(draft: Draft) -> list[Step]:
             draft.drop(pending)
     steps = draft.chain(draft.understanding.acts)
     corrected: dict[Step, Step] = {}
+    asked = any(c.kind == "ask_before_applying" for c in draft.understanding.constraints)
     for index, step in enumerate(steps):
+        step.act = replace(step.act, show_first=True) if asked else step.act
         step.index, step.origin = index, draft.scene.turn.authority.outside or step.origin
         if step.act.offer is not None:
             _take_up(draft, step)

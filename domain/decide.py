@@ -22,6 +22,10 @@ async def decide(draft: Draft, step: Step) -> list[Act]:
     """Returns the follow-up acts that the operation proposes."""
     operation = step.operation
     assert operation is not None
+    if any(step.index in constraint.acts for constraint in draft.understanding.constraints):
+        # Were it left to wait for a value or a case, it would outlive the constraint.
+        draft.end(step, "rejected", "blocked_by_constraint")
+        return []
     if not (_prerequisite_allows(draft, step) and _has_case(draft, step, operation)):
         return []
     try:
@@ -100,7 +104,7 @@ async def _try(draft: Draft, step: Step, operation: Operation) -> list[Act]:
         draft.end(step, "no_change", "no_change", case=draft.label(case))
     elif operation.via != "outside" and not operation.policy.allowed_in(scene.app.options.mode):
         draft.end(step, "rejected", "mode_refused")
-    elif _forbidden(draft, step, tried):
+    elif _forbidden(draft, tried):
         draft.end(step, "rejected", "blocked_by_constraint")
     elif step.act.only_if:
         draft.wait(step, "needs_clarification", Wait([step], "boolean"))
@@ -113,10 +117,9 @@ async def _try(draft: Draft, step: Step, operation: Operation) -> list[Act]:
     return []
 
 
-def _forbidden(draft: Draft, step: Step, tried: DryRun) -> bool:
+def _forbidden(draft: Draft, tried: DryRun) -> bool:
     return any(
-        step.index in constraint.acts
-        or tried.command.policy.forbidden_by(constraint.kind, sends=bool(tried.effect.sends))
+        tried.command.policy.forbidden_by(constraint.kind, sends=bool(tried.effect.sends))
         for constraint in draft.understanding.constraints
     )
 
@@ -125,7 +128,9 @@ def _put_behind_card(draft: Draft, step: Step, tried: DryRun) -> bool:
     """Acts that touch a case behind a card share that card, in order."""
     policy, cases = tried.command.policy, set(tried.command.cases)
     shared = [wait for wait in draft.waits if wait.cases & cases]
-    asked = any(c.kind == "ask_before_applying" for c in draft.understanding.constraints)
+    asked = step.act.show_first or any(
+        c.kind == "ask_before_applying" for c in draft.understanding.constraints
+    )
     if policy.satisfied_by(step.origin) and not (shared or step.insist or (asked and step.origin is DIRECT)):
         return False
     kind: CardKind = policy.card_kind

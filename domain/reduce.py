@@ -1,6 +1,8 @@
 """Decides a whole message before anything runs. Given the same scene, it decides the same."""
 
-from turnledger.domain.acts import Understanding
+from itertools import zip_longest
+
+from turnledger.domain.acts import Act, Understanding
 from turnledger.domain.answers import answers_before_commit
 from turnledger.domain.arguments import InvalidArgument, MissingArgument, parse
 from turnledger.domain.blocks import notice
@@ -32,14 +34,18 @@ async def reduce(scene: Scene, understanding: Understanding) -> tuple[Plan, list
     for step in message_steps(draft):
         draft.steps += await _identify(draft, step)
     _hold(draft, card_steps)
-    for step in _prerequisites_first(draft.steps):
-        await _decide(draft, step)
+    await _decide(draft, _prerequisites_first(draft.steps))
     if len(draft.commands) + sum(len(wait.runs) for wait in draft.waits) > limit:
         return _refuse_all(draft, limit), []
-    if card_steps and draft.clicked and draft.clicked.projected and card_steps[0].status == "rejected":
+    if card_steps and draft.clicked and draft.clicked.projected and _nothing_came_of(card_steps[0]):
         # An answered card stays down until its case changes, which would leave the phase with no way on.
         draft.click = None
     return await _plan(draft), draft.commands
+
+
+def _nothing_came_of(step: Step) -> bool:
+    """It was refused, or waits for a further answer that the user may never give."""
+    return step.status == "rejected" or bool(step.waits and step.waits.kind != "professional_review")
 
 
 async def _identify(draft: Draft, step: Step, *, resumed: bool = False) -> list[Step]:
@@ -97,11 +103,13 @@ def _case_comes_later(draft: Draft, step: Step, operation: Operation) -> bool:
 
 async def _locate(draft: Draft, step: Step, operation: Operation) -> None:
     scene = draft.scene
+    # A case that the message has already spoken of may be meant, whatever its stored state offers.
+    spoken_of = {key for other in draft.steps for key in (other.case, *other.candidates)}
     step.target, step.candidates = await resolve(
         scene,
         operation.workflow,
         step.act,
-        lambda key: is_offered(scene, operation, scene.snapshots[key].data),
+        lambda key: key in spoken_of or is_offered(scene, operation, scene.snapshots[key].data),
     )
     if step.target == "exact":
         step.case = step.candidates[0]
@@ -135,16 +143,19 @@ def _prerequisites_first(steps: list[Step]) -> list[Step]:
     return list(ordered)
 
 
-async def _decide(draft: Draft, step: Step) -> None:
-    if step.status:
-        return
-    for act in await decide(draft, step):
-        proposed = draft.new_step(act)
-        proposed.from_card = proposed.insist = True
-        proposed.operation = draft.scene.app.operations[act.operation]
-        proposed.case, proposed.target = step.case, "exact"
-        draft.steps.append(proposed)
-        await decide(draft, proposed)
+async def _decide(draft: Draft, steps: list[Step]) -> None:
+    """What one click confirmed runs whole, before a card that one of its acts proposes."""
+    proposals: list[tuple[Step, Act]] = []
+    for step, following in zip_longest(steps, steps[1:]):
+        proposals += [] if step.status else [(step, act) for act in await decide(draft, step)]
+        while proposals and not (following and following.shown):
+            by, act = proposals.pop(0)
+            proposed = draft.new_step(act)
+            proposed.from_card = proposed.insist = True
+            proposed.operation = draft.scene.app.operations[act.operation]
+            proposed.case, proposed.target = by.case, "exact"
+            draft.steps.append(proposed)
+            await decide(draft, proposed)
 
 
 def _refuse_all(draft: Draft, limit: int) -> Plan:

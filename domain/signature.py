@@ -1,10 +1,12 @@
 """Reads a function's signature into an argument schema, and finds the mistakes in it."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
 from enum import Enum
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NewType, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
 
@@ -12,7 +14,8 @@ from turnledger.domain.codec import Codec
 from turnledger.domain.errors import DefinitionError
 from turnledger.domain.events import Event
 from turnledger.domain.parameters import Choice, Context, Facts, Further, Stored
-from turnledger.domain.wording import words
+from turnledger.domain.values import Money
+from turnledger.domain.wording import member_words, words
 
 M = TypeVar("M")
 
@@ -27,11 +30,15 @@ class Loader:
     context: str | None
 
 
-def parts(annotation: Any) -> Iterator[Any]:
+def parts(annotation: Any, seen: tuple[Any, ...] = ()) -> Iterator[Any]:
     """An annotation and everything nested in it."""
     yield annotation
+    if isinstance(annotation, NewType):
+        yield from parts(annotation.__supertype__)
+    elif type(annotation).__name__ == "TypeAliasType" and annotation not in seen:
+        yield from parts(annotation.__value__, (*seen, annotation))
     for inner in get_args(annotation):
-        yield from parts(inner)
+        yield from parts(inner, seen)
 
 
 def _marker(hint: Any, kind: type[M]) -> M | None:
@@ -156,7 +163,8 @@ class Signature:
 
     def takes_list(self, name: str) -> bool:
         return any(
-            get_origin(p) in (list, set, frozenset, tuple) for p in parts(self.fields[name].annotation)
+            get_origin(p) in (list, set, frozenset, tuple, Sequence)
+            for p in parts(self.fields[name].annotation)
         )
 
     def fixed_options(self, name: str) -> Mapping[Any, str]:
@@ -166,7 +174,7 @@ class Signature:
             if get_origin(part) is Literal:
                 options |= {value: words(str(value)) for value in get_args(part)}
             elif inspect.isclass(part) and issubclass(part, Enum):
-                options |= {member.value: words(str(member.value)) for member in part}
-            elif part in (str, int, float, dict):
+                options |= {member.value: words(member_words(member)) for member in part}
+            elif part in (str, int, float, dict, Decimal, Money, date, datetime, time):
                 return {}
         return options

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -37,6 +38,15 @@ def same_but_later(then: Any, now: Any, elapsed: timedelta, *, days: int = 0) ->
     return before[::2] == after[::2] and all(
         a == b or _moved(a, b, seconds, days) for a, b in zip(before[1::2], after[1::2], strict=True)
     )
+
+
+def dates_in(value: Any) -> set[date]:
+    """The dates in a JSON value that stand without a time."""
+    found = set()
+    for stamp in _STAMP.findall(str(value)):
+        with suppress(ValueError):
+            found.add(date.fromisoformat(stamp))
+    return found
 
 
 def _moved(then: str, now: str, seconds: float, days: int) -> bool:

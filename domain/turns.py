@@ -43,6 +43,7 @@ class Limits(Value):
     commit_seconds: PositiveFloat = 30
     load_seconds: PositiveFloat = 10
     code_seconds: PositiveFloat = 3
+    language_seconds: PositiveFloat = 300
     nesting: PositiveInt = 32
     attempts: PositiveInt = 3
 

@@ -32,14 +32,26 @@ class _Job:
 
 
 class Lane:
-    """If a group fails, its units are tried one by one on a second connection, out of the others' way."""
+    """If a group fails, its units are tried one by one on a second connection, out of the others' way.
+
+    That one is `hasty`: it hands a unit whose rows are locked on to a third, so no neighbour waits with it.
+    """
 
     def __init__(
-        self, url: str, *, read_only: bool = False, seconds: float = 30, alone: bool = False
+        self,
+        url: str,
+        *,
+        read_only: bool = False,
+        seconds: float = 30,
+        alone: bool = False,
+        hasty: bool = False,
     ) -> None:
-        self._session = Session(url, read_only=read_only, seconds=seconds)
+        self._session = Session(url, read_only=read_only, seconds=seconds, hasty=hasty)
         self._seconds = seconds
-        self._spare = None if alone else Lane(url, read_only=read_only, seconds=seconds, alone=True)
+        self._group_size = 1 if alone or hasty else GROUP_SIZE
+        self._spare = (
+            None if alone else Lane(url, read_only=read_only, seconds=seconds, alone=hasty, hasty=not hasty)
+        )
         self._waiting: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
         self._closed = False
@@ -70,7 +82,7 @@ class Lane:
         try:
             while self._waiting:
                 groups: dict[Step[Any, Any], list[_Job]] = {}
-                for _ in range(min(len(self._waiting), GROUP_SIZE if self._spare else 1)):
+                for _ in range(min(len(self._waiting), self._group_size)):
                     job = self._waiting.popleft()
                     if not job.done.cancelled():
                         groups.setdefault(job.step, []).append(job)
@@ -90,7 +102,7 @@ class Lane:
             if isinstance(error, errors.LockNotAvailable):
                 with suppress(psycopg.Error, Unavailable, RuntimeError):
                     await self._session.run(_evict_stalled_writers)
-            if self._spare or (_may_pass(error) and monotonic() < jobs[0].deadline):
+            if self._group_size > 1 or (_may_pass(error) and monotonic() < jobs[0].deadline):
                 for job in jobs:
                     (self._spare or self)._queue(job)
                 return

@@ -63,7 +63,8 @@ def refuse_transaction_pooling(url: str) -> None:
 class Session:
     """Runs one piece of work at a time. The caller sees to that."""
 
-    def __init__(self, url: str, *, read_only: bool, seconds: float) -> None:
+    def __init__(self, url: str, *, read_only: bool, seconds: float, hasty: bool = False) -> None:
+        self._hasty = hasty
         self._url = url
         self._read_only = read_only
         self._seconds = seconds
@@ -105,6 +106,8 @@ class Session:
                 self._url, name="turnledger-reader" if self._read_only else WRITER_NAME
             )
             self._connection.execute(sql("configure"), {"read_only": "on" if self._read_only else "off"})
+            if self._hasty:
+                self._connection.execute(sql("be_hasty"))
         return self._connection
 
     def _drop(self) -> None:

@@ -3,12 +3,11 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
-from datetime import date, datetime
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import AwareDatetime, BaseModel, FutureDate, PastDate
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
 
@@ -16,13 +15,14 @@ from turnledger.domain.acts import Source, Span
 from turnledger.domain.arguments import options
 from turnledger.domain.operation import Declared
 from turnledger.domain.values import CaseKey, Money
+from turnledger.domain.wording import member_words
 from turnledger.language import slots
 from turnledger.language.briefing import LABEL_CHARACTERS, Briefing, cut
 from turnledger.language.citations import source_of
 from turnledger.language.schemas import record
 from turnledger.language.slots import Evidence, Slot
 from turnledger.language.tasks import Task, WrongAnswer
-from turnledger.language.typed_values import question_about
+from turnledger.language.typed_values import STANDS_FOR, question_about
 from turnledger.language.unclear import Unclear
 
 # Each act of a long message sees this much on either side of its own words, and not the whole.
@@ -30,8 +30,6 @@ CONTEXT_CHARACTERS = 1200
 # A longer list of options is matched by code against the quoted label.
 OPTIONS_SHOWN = 200
 NESTING = 4
-
-_STANDS_FOR: Mapping[Any, type] = {AwareDatetime: datetime, FutureDate: date, PastDate: date}
 
 
 @dataclass
@@ -145,11 +143,11 @@ def _slot(annotation: Any, depth: int) -> Slot:
         return found[0] if all(slot.schema is found[0].schema for slot in found) else slots.TEXT
     if origin is Literal:
         return slots.choice({str(value): value for value in inner})
-    kind = origin or _STANDS_FOR.get(annotation, annotation)
+    kind = origin or STANDS_FOR.get(annotation, annotation)
     if not inspect.isclass(kind):
         return slots.TEXT
     if issubclass(kind, Enum):
-        return slots.choice({str(member.value): member.value for member in kind})
+        return slots.choice({member_words(member): member.value for member in kind})
     if kind in slots.SCALARS or not depth or issubclass(kind, str | bytes):
         return slots.SCALARS.get(kind, slots.TEXT)
     if members := _members(kind):

@@ -13,7 +13,7 @@ CLAUSE_CHARACTERS = 600
 _INSIDE = f"{{0,{CLAUSE_CHARACTERS}}}"
 # A single quote counts only at the edge of a word, since it is also the apostrophe.
 _QUOTED = re.compile(
-    rf'["“„][^"“”]{_INSIDE}["“”]|«[^«»]{_INSIDE}»'
+    rf'(?<!\d)["“„][^"“”]{_INSIDE}["“”]|«[^«»]{_INSIDE}»'
     rf"|(?<!\w)['\u2018](?:[^'\u2018\u2019]|(?<=\w)['\u2019](?=\w)){_INSIDE}['\u2019](?!\w)"
 )
 _SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace())
@@ -38,6 +38,10 @@ def _any_of(phrases: tuple[str, ...]) -> str:
 def _breaks(joining: tuple[str, ...]) -> re.Pattern[str]:
     word = _any_of(joining) + r"\s"
     return re.compile(rf"(?:[;\n]|[.!?,…](?=\s)|,(?=[^\W\d]))\s*(?:{word})?|(?<=\s){word}", re.IGNORECASE)
+
+
+def follows_a_word(text: str, span: Span, phrases: tuple[str, ...]) -> bool:
+    return bool(re.search(rf"(?i)[\s(]{_any_of(phrases)}(?!\w)", text[slice(*span)]))
 
 
 def trim(text: str, start: int, end: int) -> Span:

@@ -18,8 +18,10 @@ from turnledger.domain.acts import (
 from turnledger.domain.cases import same_words
 from turnledger.domain.operation import Declared, Operation
 from turnledger.domain.scene import Scene
+from turnledger.domain.wording import words as spaced
 from turnledger.language.phrase_patterns import (
     CLAUSE_CHARACTERS,
+    follows_a_word,
     masked,
     phrase,
     pieces,
@@ -103,9 +105,18 @@ class _Reading:
                 text = self.text[slice(*source.words)]
                 items = list_items(self.scene, text) if signature.takes_list(name) else [text]
                 cut_short = act.words and source.words[1] == act.words[1] < end and not unquoted(items[-1])
-                if cut_short or any(len(item.split()) > 1 and not unquoted(item) for item in items[1:]):
+                if (
+                    cut_short
+                    or self._hedged(source.words)
+                    or any(len(item.split()) > 1 and not unquoted(item) for item in items[1:])
+                ):
                     return True
         return False
+
+    def _hedged(self, value: Span) -> bool:
+        """Whether unquoted free text goes on into a condition, a correction or a constraint."""
+        keys = ("hedges", "retract", "do_not_submit", "ask_before_applying")
+        return follows_a_word(self.masked, value, sum((alternatives(self.scene, key) for key in keys), ()))
 
     def _readings(self, span: Span) -> Iterator[tuple[int, Unit]]:
         app = self.scene.app
@@ -118,7 +129,7 @@ class _Reading:
         yield from ((0, unit) for unit in self._standard(span))
 
     def _declared(self, declared: Declared, span: Span, blanks: dict[str, Span]) -> Unit | None:
-        signature, name = declared.signature, None
+        signature, name, pointed = declared.signature, None, False
         arguments: dict[str, Any] = {}
         unclear: dict[str, str] = {}
         sources = {}
@@ -134,7 +145,11 @@ class _Reading:
             if text is None:
                 return None
             if not is_argument:
-                name = text
+                said = self.text[slice(*words)]
+                if said.casefold() in alternatives(self.scene, "several"):
+                    return None
+                name = text if said != text else self._name(declared.workflow, text)
+                pointed = name is None
                 continue
             try:
                 arguments[argument] = read_value(self.scene, signature, argument, text)
@@ -144,13 +159,26 @@ class _Reading:
                     return None
                 unclear[argument] = question_about(self.scene.say, argument, text, why)
         if isinstance(declared, Operation):
-            return Act(declared.key, None, arguments, name=name, words=span, sources=sources, unclear=unclear)
+            act = Act(declared.key, None, arguments, name=name, words=span, sources=sources, unclear=unclear)
+            # The only case that fits need not be the one that "it" stood for.
+            return replace(act, show_first=pointed)
         asked = self.text[slice(*span)]
         return (
             None
             if unclear
             else Question(topic="query", query=declared.key, text=asked, name=name, arguments=arguments)
         )
+
+    def _name(self, workflow: str, text: str) -> str | None:
+        """None for "it" or "my order", which would otherwise be looked for among the words of labels."""
+        scene, (first, _, rest) = self.scene, " ".join(text.split()).partition(" ")
+        if text.casefold() in alternatives(scene, "it"):
+            return None
+        if first.casefold() in alternatives(scene, "the"):
+            for kind in (spaced(workflow), scene.say.own(spaced(workflow))):
+                if f"{rest} ".casefold().startswith(f"{kind} ".casefold()):
+                    return rest if rest[len(kind) :] else None
+        return text
 
     def _value_text(self, words: Span, *, free: bool) -> str | None:
         """Unquoted free text stops at a break, or it could swallow a clause that was not understood."""

@@ -3,8 +3,9 @@
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
+from pydantic import AwareDatetime, FutureDate, FutureDatetime, PastDate, PastDatetime
 from pydantic_core import to_jsonable_python
 
 from turnledger.domain.cases import same_words
@@ -18,6 +19,10 @@ from turnledger.language.phrase_patterns import pieces, unquoted
 from turnledger.language.unclear import Unclear, only
 
 _COMPUTED = (Money, datetime, date, time, Decimal, float, int, bool)
+STANDS_FOR: dict[Any, type] = {
+    **dict.fromkeys((AwareDatetime, FutureDatetime, PastDatetime), datetime),
+    **dict.fromkeys((FutureDate, PastDate), date),
+}
 
 
 def alternatives(scene: Scene, key: str) -> tuple[str, ...]:
@@ -33,6 +38,7 @@ def _either(*lists: str) -> tuple[str, ...]:
 def kind_of(signature: Signature, name: str) -> type:
     """The type of the argument, or of its items. Whatever code does not compute is text."""
     found = [] if name in signature.choices else list(parts(signature.fields[name].annotation))
+    found += [kind for special, kind in STANDS_FOR.items() if special in found]
     return next((kind for kind in _COMPUTED if kind in found), str)
 
 
@@ -57,9 +63,16 @@ def _read_one(scene: Scene, signature: Signature, name: str, text: str) -> objec
     now = scene.turn.now.astimezone(say.zone)
     if known := signature.fixed_options(name):
         fits = [
-            v for v, label in known.items() if same_words(text, label) or same_words(text, say.own(label))
+            v
+            for v, label in known.items()
+            if any(same_words(text, n) for n in (label, say.own(label), str(v)))
         ]
         return only(fits, if_none="unreadable")
+    for part in parts(signature.fields[name].annotation):
+        # A word beside an open type, as in `Money | Literal["all"]`.
+        for word in get_args(part) if get_origin(part) is Literal else ():
+            if same_words(text, str(word)) or same_words(text, say.own(words(str(word)))):
+                return word
     kind = kind_of(signature, name)
     if kind is bool:
         fits = [

@@ -1,5 +1,6 @@
 """Brings a turn's structured parts and its text together as one understanding."""
 
+import asyncio
 import logging
 from dataclasses import replace
 
@@ -30,7 +31,8 @@ async def understand(scene: Scene) -> Understanding:
     if code := code_sent(scene.turn):
         return structured(given).but(card_answer=await find_answer(scene, code))
     try:
-        read = await (scene.app.options.interpreter or PhraseReader()).understand(scene)
+        async with asyncio.timeout(scene.app.limits.language_seconds):
+            read = await (scene.app.options.interpreter or PhraseReader()).understand(scene)
         if scene.app.options.interpreter:
             _check(read)
     except (Unavailable, BudgetExhausted):

@@ -35,6 +35,11 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
+def member_words(member: Enum) -> str:
+    """A number, as `auto()` gives, means nothing to a person or a model."""
+    return member.value if isinstance(member.value, str) else words(member.name.lower())
+
+
 def shown_fields(model: BaseModel) -> dict[str, object]:
     """A field declared with `repr=False` never reaches a card, an answer or a model."""
     return {name: getattr(model, name) for name, field in type(model).model_fields.items() if field.repr}
@@ -72,7 +77,7 @@ class Say:
     def _printed(self, value: object) -> str:
         match value:
             case Enum():
-                return self.own(self.value(value.value))
+                return self.own(member_words(value))
             case str():
                 return value
             case None:

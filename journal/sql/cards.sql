@@ -28,7 +28,8 @@ ORDER BY c.created_at, c.id LIMIT %(limit)s;
 
 -- name: replace_blocking_card
 UPDATE turnledger.cards SET status = 'invalidated', reason = 'replaced'
-WHERE stream = %(stream)s::uuid AND blocking AND status = 'active' AND id <> %(id)s::uuid
+WHERE stream = %(stream)s::uuid AND blocking AND status IN ('active', 'resolving')
+  AND status || '' = 'active' AND id <> %(id)s::uuid
   AND NOT EXISTS (SELECT FROM turnledger.cards WHERE id = %(id)s::uuid);
 
 -- name: raise_card

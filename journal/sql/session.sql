@@ -8,6 +8,9 @@ SELECT set_config(name, value, false) FROM (VALUES
     ('default_transaction_read_only', %(read_only)s)
 ) AS settings (name, value);
 
+-- name: be_hasty
+SET lock_timeout = '20ms';
+
 -- name: evict_stalled_writers
 -- The idle timeout misses a client that froze in the middle of a pipeline.
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity

@@ -1,6 +1,5 @@
 from datetime import UTC, datetime
 from decimal import Decimal
-from uuid import uuid4
 
 import pytest
 from pydantic import BaseModel
@@ -71,7 +70,9 @@ def codes(reply):
     return [notice.code for notice in reply.notices]
 
 
-@pytest.mark.parametrize(("key", "id"), [("integer", "7"), ("uuid", str(uuid4())), ("varchar(9)", "a'b")])
+@pytest.mark.parametrize(
+    ("key", "id"), [("integer", "7"), ("uuid", "089226fd-7e1e-4b09-a4d9-f2595ee4c560"), ("varchar(9)", "a'b")]
+)
 def test_a_mapped_table_conforms_with_each_kind_of_key(database_url, sql, key, id):
     create_table(sql, key, 'tenant, "No"')
     states = [Ticket(user="ada", title="one"), Ticket(user="bob", title="%s", due=NOON, tags=["a", "b,c"])]
