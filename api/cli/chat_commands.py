@@ -24,7 +24,10 @@ def chat(
     ray_address: RayAddress = None,
 ) -> None:
     """Talk to an application in the terminal."""
+    import asyncio
+
     from turnledger.cli.dialogue import Dialogue
+    from turnledger.recovery.dispatcher import OutboxDispatcher
     from turnledger.runtime import start
 
     loaded = load_app(app)
@@ -35,6 +38,11 @@ def chat(
         ) as client:
             await seed(app, client, account, user)
             conversation = await client.conversation(account=account, user=user, key=key)
-            await Dialogue(conversation, {"locale": locale, "timezone": timezone}).run()
+            outbox = asyncio.create_task(OutboxDispatcher(client, loaded.options.senders).run())
+            try:
+                await Dialogue(conversation, {"locale": locale, "timezone": timezone}).run()
+            finally:
+                outbox.cancel()
+                await asyncio.wait([outbox])
 
     run(talk())
