@@ -181,7 +181,7 @@ def pay(
 def stamp(trip: Trip, ctx: Context, before: datetime | None = None) -> Did:
     if before and ctx.now > before:
         raise Refused("Too late.")
-    trip.stamps = [ctx.now.isoformat(), f"at {ctx.now:%Y-%m-%d %H:%M:%S}", str(ctx.today), ctx.new_id()]
+    trip.stamps = [ctx.now.isoformat(), f"at {ctx.now:%Y-%m-%d %H:%M:%S}", ctx.new_id()]
     return Did(what=ctx.say("yes"))
 
 
