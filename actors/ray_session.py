@@ -162,7 +162,9 @@ def _embedded() -> Iterator[None]:
                     _system_config=dict(SYSTEM_CONFIG),
                 )
         except Exception as error:
-            raise SetupError(f"The embedded Ray did not start: {error}") from error
+            raise SetupError(
+                f"The embedded Ray did not start: {error} On a busy machine, try again."
+            ) from error
         yield
 
 

@@ -17,6 +17,7 @@ from turnledger.domain.acts import (
 )
 from turnledger.domain.cases import same_words
 from turnledger.domain.operation import Declared, Operation
+from turnledger.domain.resolve import resolve
 from turnledger.domain.scene import Scene
 from turnledger.domain.wording import words as spaced
 from turnledger.language.phrase_patterns import (
@@ -52,7 +53,19 @@ class PhraseReader:
     async def understand(self, scene: Scene, /) -> Understanding:
         reading = _Reading(scene)
         units = reading.clauses()
-        return reading.bare_value() if units is None else _gather(scene, units)
+        if units is None:
+            return reading.bare_value()
+        read = _gather(scene, units)
+        # A name fits any words, so a question about no known case may be a clause that was not understood.
+        for question in read.questions if read.acts or scene.turn.input.click else ():
+            if question.name and not await _names_a_case(scene, question):
+                return UNREADABLE
+        return read
+
+
+async def _names_a_case(scene: Scene, question: Question) -> bool:
+    found = [await resolve(scene, workflow, question) for workflow in scene.app.workflows]
+    return any(one.target in ("exact", "ambiguous") for one in found)
 
 
 class _Reading:

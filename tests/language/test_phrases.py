@@ -3,17 +3,30 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.domain.travel import Desk, app, codes, done
+from tests.shop import app as shop
+from tests.shop import customer
 from turnledger import Caller, Understanding
+from turnledger.domain.cases import Snapshot
 from turnledger.domain.scene import Scene
 from turnledger.domain.turns import Turn, TurnInput
 from turnledger.language.phrase_patterns import Phrase
 from turnledger.language.phrases import PhraseReader
 
 
+class ManyRomes:
+    """A world in which many cases are called Rome."""
+
+    async def cases(self, keys):
+        return [Snapshot(key) for key in keys]
+
+    async def owned(self, workflow, name, limit, *, whole):
+        return [str(number) for number in range(limit)] if name == "Rome" else []
+
+
 async def read(text, locale=None, application=app):
     now = datetime(2031, 1, 15, 12, tzinfo=UTC)
     turn = Turn("t", "c", Caller("a", "ada"), TurnInput(text=text, locale=locale), now)
-    return await PhraseReader().understand(Scene(application, turn, world=None))
+    return await PhraseReader().understand(Scene(application, turn, world=ManyRomes()))
 
 
 def acts_of(understanding):
@@ -194,3 +207,11 @@ async def test_a_whole_conversation_needs_no_model(run_app):
     await send("show Oslo")
     reply = await send("Sì, stato di Oslo", locale="it")
     assert (done(reply), reply.answers[0].facts["status"]) == (["settled fine"], "draft")
+
+
+async def test_a_question_about_no_known_case_cannot_swallow_a_condition(run_app):
+    chat = await customer(await run_app(shop), "381")
+    held = await chat.send("note fragile but show me before you change anything")
+    assert (held.receipts, held.notices[0].code) == ([], "unreadable")
+    both = await chat.send("note fragile and show 381")
+    assert (len(both.receipts), both.answers[0].status) == (1, "answered")
