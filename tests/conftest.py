@@ -1,7 +1,14 @@
+import signal
+
 import psycopg
 import pytest
 
 pytest_plugins = ["turnledger.testing.fixtures"]
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
