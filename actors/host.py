@@ -150,9 +150,10 @@ class Host:
         return await self.conversations.ask((caller, conversation), take)
 
     async def _execute(self, batch: Batch) -> Committed:
-        # A case's actor lives beside the conversation that last wrote it. All who saw one revision agree.
+        # A case's actor lives beside the conversation that last wrote it, or is the first to.
         first = batch.seen[min(batch.seen)]
-        host = self._router.host_of(batch.account, first.last_conversation or "\0".join(first.case))
+        beside = first.last_conversation or batch.conversation or "\0".join(first.case)
+        host = self._router.host_of(batch.account, beside)
         if host == self.index:
             return await self._commit(batch)
         written: Committed = await self._router.call(host, "commit", batch)
