@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel
@@ -13,6 +14,7 @@ from pydantic_core import from_json, to_json
 from turnledger.audit import erase_scope
 from turnledger.audit.erase_scope import Kind, Scope
 from turnledger.audit.erase_turns import Target, without_target
+from turnledger.audit.reports import Progress
 from turnledger.domain.app import App
 from turnledger.domain.blocks import Block, Reply, notice
 from turnledger.domain.errors import Conflict, InvalidInput
@@ -64,6 +66,7 @@ async def erase(
     case: tuple[str, str] | None = None,
     app: App | None = None,
     preview: bool = False,
+    progress: Progress | None = None,
 ) -> Erasure:
     """Give one of `user`, `conversation` and `case`, and the `app` if it keeps state in its own tables."""
     if [user, conversation, case].count(None) != 2:
@@ -79,7 +82,7 @@ async def erase(
         return erase_scope.of_conversation(records, conversation or "")
 
     ids = [one for one in (user, conversation, *(case or ())) if one is not None]
-    return await asyncio.to_thread(_run, database_url, account, authority, ids, find, app, preview)
+    return await asyncio.to_thread(_run, database_url, account, authority, ids, find, app, preview, progress)
 
 
 async def redact(
@@ -111,6 +114,7 @@ def _run(
     find: Callable[[Records], Scope],
     app: App | None,
     preview: bool,
+    progress: Progress | None = None,
 ) -> Erasure:
     limits = app.limits if app else Limits()
     limits.check_id("account", account)
@@ -119,12 +123,13 @@ def _run(
         limits.check_id("id", one)
     with open_records(url, account, app.workflows if app else {}, read_only=preview) as records:
         wording = app or App(Workflow("none", _NoState))
+        eraser = partial(_Eraser, records, wording, account, authority, progress)
         scope = find(records)
-        done = _Eraser(records, wording, account, authority, scope, write=not preview).run()
+        done = eraser(scope, write=not preview).run()
         if preview or scope.kind != "user" or (late := find(records)).cases <= scope.cases:
             return done
         # A turn created a case after the user's were listed, and before their conversations closed.
-        more = _Eraser(records, wording, account, authority, late, write=True).run()
+        more = eraser(late, write=True).run()
         return more.but(
             counts={name: done.counts[name] + more.counts[name] for name in COUNTED},
             cases=tuple(sorted({*done.cases, *more.cases})),
@@ -133,10 +138,18 @@ def _run(
 
 class _Eraser:
     def __init__(
-        self, records: Records, app: App, account: str, authority: str, scope: Scope, *, write: bool
+        self,
+        records: Records,
+        app: App,
+        account: str,
+        authority: str,
+        progress: Progress | None,
+        scope: Scope,
+        *,
+        write: bool,
     ) -> None:
         self._records, self._app, self._authority = records, app, authority
-        self._scope, self._write = scope, write
+        self._scope, self._write, self._progress = scope, write, progress
         self._streams = [stream_id(account, case) for case in scope.cases]
         self._target = Target(
             lambda locale: app.say(locale)("redacted"), scope.cases, fresh=bool(scope.fresh)
@@ -194,8 +207,10 @@ class _Eraser:
         counts = Counter(commands=commands, conversations=conversations, events=len(positions))
         counts.update("sends" if kind == "send" else "deliveries" for kind in sends.values())
         counts["cases"] = len(scope.fresh) if first else 0
-        for conversation in sorted(scope.touched):
+        for done, conversation in enumerate(sorted(scope.touched), 1):
             counts += self._conversation(conversation)
+            if self._progress:
+                self._progress("conversations", done)
         self._kept = [c for c in sorted(scope.cases) if not records.erase_snapshot(c, write=self._write)]
         if self._write:
             # A turn that names nothing erased may still have read it. It starts again, on what is left.

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -21,7 +20,7 @@ from turnledger.cli.options import (
     load_app,
     run,
 )
-from turnledger.cli.terminal import errors, plain
+from turnledger.cli.terminal import plain, progress_lines
 
 if TYPE_CHECKING:
     from turnledger.audit.audit import Audit
@@ -84,7 +83,7 @@ def replay(
             conversation, each = None if case else subject, _each(difference_lines, as_json)
             report = run(
                 audit.rerun(
-                    case=case, conversation=conversation, since=since, progress=_progress(), each=each
+                    case=case, conversation=conversation, since=since, progress=progress_lines(), each=each
                 )
             )
         _show(report, rerun_lines, as_json)
@@ -137,7 +136,7 @@ def verify(
     from turnledger.cli.audit_text import finding_lines, verification_lines
 
     with _audit(database_url, data_dir, account, app) as audit:
-        report = run(audit.verify(seal, progress=_progress(), each=_each(finding_lines, as_json)))
+        report = run(audit.verify(seal, progress=progress_lines(), each=_each(finding_lines, as_json)))
     _show(report, verification_lines, as_json)
     if report.counts.keys() - ({"outside_write"} if allow_outside_writes else set()):
         raise typer.Exit(1)
@@ -152,7 +151,7 @@ def seal(
 ) -> None:
     """Print a digest of the journal. Keep it elsewhere, and give it to `audit verify --seal`."""
     with _audit(database_url, data_dir, account) as audit:
-        made = run(audit.seal(position, progress=_progress()))
+        made = run(audit.seal(position, progress=progress_lines()))
     print(json.dumps({"seal": str(made), **made.model_dump()}) if as_json else made)
 
 
@@ -175,7 +174,7 @@ def export(
 
     async def write(audit: "Audit") -> None:
         records = audit.export(
-            format, user=user, case=_case(case), since=since, until=until, progress=_progress()
+            format, user=user, case=_case(case), since=since, until=until, progress=progress_lines()
         )
         shown = sys.stdout.isatty()
         async for record in records:
@@ -186,19 +185,6 @@ def export(
 
     with _audit(database_url, data_dir, account) as audit:
         run(write(audit))
-
-
-def _progress() -> Callable[[str, int], None]:
-    """A line on standard error every few seconds, so quick work prints none."""
-    last = monotonic()
-
-    def tell(what: str, count: int) -> None:
-        nonlocal last
-        if monotonic() - last > 3:
-            last = monotonic()
-            errors().print(f"{count:,} {what} read", style="dim")
-
-    return tell
 
 
 def _each(lines: Callable[[Any], Iterable[str]], as_json: bool) -> Callable[[Any], None] | None:

@@ -16,7 +16,7 @@ from turnledger.cli.options import (
     load_app,
     run,
 )
-from turnledger.cli.terminal import errors, output, plain
+from turnledger.cli.terminal import errors, output, plain, progress_lines
 
 if TYPE_CHECKING:
     from turnledger.audit.erase import Erasure
@@ -61,6 +61,7 @@ def erase_command(
             conversation=conversation,
             case=None if case is None else (workflow, case_id),
             app=load_app(app) if app else None,
+            progress=progress_lines(),
         )
         _preview_then_act(act, yes=yes, preview=preview, as_json=as_json)
 

@@ -1,6 +1,8 @@
 """Writes to the terminal. Stored text stays text: it is never markup, and never an escape sequence."""
 
 import re
+from collections.abc import Callable
+from time import monotonic
 
 from rich.console import Console
 from rich.text import Text
@@ -18,3 +20,16 @@ def output() -> Console:
 
 def errors() -> Console:
     return Console(stderr=True, highlight=False, soft_wrap=True)
+
+
+def progress_lines() -> Callable[[str, int], None]:
+    """A line on standard error every few seconds, so quick work prints none."""
+    last = monotonic()
+
+    def tell(what: str, count: int) -> None:
+        nonlocal last
+        if monotonic() - last > 3:
+            last = monotonic()
+            errors().print(f"{count:,} {what} read", style="dim")
+
+    return tell

@@ -37,7 +37,8 @@ WHERE c.account = %(account)s AND coalesce(t.finished_at >= %(since)s::timestamp
 SELECT id::text FROM turnledger.commands c
 WHERE account = %(account)s AND (
     turn_id IN (SELECT id FROM turnledger.turns WHERE conversation_id = ANY (%(conversations)s::uuid[]))
-    OR EXISTS (SELECT FROM unnest(%(keys)s::text[]) AS key WHERE strpos(c.header::text, key) > 0));
+    OR (header -> 'case')::text = ANY (%(keys)s::text[])
+    OR EXISTS (SELECT FROM json_each(header -> 'further') WHERE value::text = ANY (%(keys)s::text[])));
 
 -- name: erasure_commands_of_turns
 SELECT unnest(command_ids)::text FROM turnledger.turns WHERE conversation_id = ANY (%(conversations)s::uuid[]);
