@@ -32,8 +32,9 @@ async def abandon(
     reached = asyncio.Semaphore(0)
 
     def stop_there(boundary: str) -> None:
-        if boundary == BOUNDARY:
+        if boundary == BOUNDARY and (attempt := asyncio.current_task()):
             reached.release()
+            attempt.cancel()
             raise asyncio.CancelledError
 
     # The lease is so long that this host's own sweep never comes round.

@@ -46,6 +46,7 @@ async def connect(server):
     def connect(provider, *steps):
         server.steps += steps
         made.append(ProviderModel(f"{provider}:{NAMES[provider]}@{server.url}"))
+        made[-1].check()  # As a host does, so that importing the client is no part of a call's time.
         return made[-1]
 
     yield connect
