@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import traceback
+from contextlib import suppress
 
 import pytest
 
@@ -46,7 +47,9 @@ async def connect(server):
     def connect(provider, *steps):
         server.steps += steps
         made.append(ProviderModel(f"{provider}:{NAMES[provider]}@{server.url}"))
-        made[-1].check()  # As a host does, so that importing the client is no part of a call's time.
+        # As a host does, so that importing the client is no part of a call's time. Some tests lack a key.
+        with suppress(SetupError):
+            made[-1].check()
         return made[-1]
 
     yield connect
