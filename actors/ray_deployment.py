@@ -109,7 +109,16 @@ async def _start(maker: HostMaker, release: dict[str, str] | None = None) -> Non
         await until_ready(handles, release)
     except BaseException:
         await end(handles, seconds=2)
+        await _until_unlisted(maker.generation.namespace, {maker.generation})
         raise
+
+
+async def _until_unlisted(namespace: str, ended: set[Generation]) -> None:
+    """Ray frees a killed actor's name a moment later, and the next start must not find it."""
+    with suppress(RayError, TimeoutError):
+        async with asyncio.timeout(10):
+            while ended & (await asyncio.to_thread(generations, namespace)).keys():
+                await asyncio.sleep(0.02)
 
 
 async def _replace_hosts(app: App, settings: Settings, url: str) -> Generation:
@@ -135,12 +144,13 @@ async def _replace_hosts(app: App, settings: Settings, url: str) -> Generation:
 
 async def retire(namespace: str, keep: Generation | None = None) -> int:
     """Drains and ends a deployment's hosts, and returns their number."""
+    found = {g: hosts for g, hosts in (await asyncio.to_thread(generations, namespace)).items() if g != keep}
 
     def handles() -> list[Any]:
-        found = generations(namespace)
-        return [g.handle(index) for g, indexes in found.items() if g != keep for index in indexes]
+        return [generation.handle(index) for generation, hosts in found.items() for index in hosts]
 
     await end(retired := await asyncio.to_thread(handles))
+    await _until_unlisted(namespace, set(found))
     return len(retired)
 
 
