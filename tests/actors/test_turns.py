@@ -44,6 +44,8 @@ async def test_no_receipt_is_given_for_an_event_that_cannot_be_read_back(chat, s
     sql("CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$")
     sql("CREATE TRIGGER lose BEFORE INSERT ON turnledger.events FOR EACH ROW EXECUTE FUNCTION lose()")
     assert (await chat.send("note lost")).receipts == []
+    # Each allowed attempt refused to answer, and only the plain ending did.
+    assert sql("SELECT attempt FROM turnledger.turns") == [(app.limits.attempts + 1,)]
 
 
 async def test_each_turn_leaves_a_replay_record_that_a_resend_does_not_touch(chat, sql, database_url):
