@@ -14,12 +14,11 @@ from turnledger.audit.log import EventPage, event_page
 from turnledger.audit.reports import Progress
 from turnledger.audit.rerun import Difference, Rerun, rerun
 from turnledger.audit.seal import Seal, make_seal
-from turnledger.audit.timeline import Commit, account_of, commit_at, commit_of, revisions_of
+from turnledger.audit.timeline import Commit, account_of, case_key, commit_at, commit_of, revisions_of
 from turnledger.audit.verify import verify
 from turnledger.domain.app import App
 from turnledger.domain.errors import InvalidInput
 from turnledger.domain.turns import Limits
-from turnledger.domain.values import CaseKey
 from turnledger.journal.history import History, history
 
 T = TypeVar("T")
@@ -43,7 +42,7 @@ class Audit:
         self, workflow: str, case_id: str, *, after: int = 0, limit: int | None = None
     ) -> AsyncIterator[Commit]:
         """A case's commits, oldest first, from the revision that follows `after`."""
-        case = self._case((workflow, case_id))
+        case = case_key((workflow, case_id), self._limits)
         _check_numbers(after=after, limit=limit)
 
         def read(past: History) -> Iterable[Commit]:
@@ -56,7 +55,7 @@ class Audit:
         self, workflow: str, case_id: str, *, revision: int | None = None, at: datetime | None = None
     ) -> Commit:
         """The commit that left the case as it was at a revision or a time; with neither, the latest."""
-        case = self._case((workflow, case_id))
+        case = case_key((workflow, case_id), self._limits)
         _check_numbers(revision=revision)
         _check_times(at)
         if revision is not None and at is not None:
@@ -73,7 +72,7 @@ class Audit:
 
     def explain_case(self, workflow: str, case_id: str) -> AsyncIterator[Explanation]:
         """The turn behind each of its revisions, oldest first."""
-        case = self._case((workflow, case_id))
+        case = case_key((workflow, case_id), self._limits)
         return self._stream(lambda past: Explainer(past, self.account).case(case))
 
     async def rerun(
@@ -88,7 +87,7 @@ class Audit:
         """Decides finished turns again with the application's code. `each` is given every difference."""
         if (app := self._app) is None:
             raise InvalidInput("A rerun needs the application whose code is to decide. Give --app.")
-        key = None if case is None else self._case(case)
+        key = None if case is None else case_key(case, self._limits)
         _check_times(since)
 
         def read(past: History) -> Rerun:
@@ -151,7 +150,9 @@ class Audit:
         _check_times(since, until)
         if since and until and since > until:
             raise InvalidInput("The period ends before it begins.")
-        wanted = Selection(self.account, user, None if case is None else self._case(case), since, until)
+        wanted = Selection(
+            self.account, user, None if case is None else case_key(case, self._limits), since, until
+        )
         return self._stream(lambda past: lines(export_rows(past, wanted, progress), format))
 
     async def events(self, after: int = 0, *, limit: int = 200) -> EventPage:
@@ -161,13 +162,6 @@ class Audit:
             raise InvalidInput("The limit must be 1 or more.")
         self._limits.check_count("events in a page", limit, _LONGEST_PAGE)
         return await self._read(lambda past: event_page(past, self.account, after, limit))
-
-    def _case(self, case: tuple[str, str]) -> CaseKey:
-        if isinstance(case, str) or len(case) != 2:
-            raise InvalidInput('A case is named by its workflow and its id, like ("order", "381").')
-        self._limits.check_id("workflow", case[0])
-        self._limits.check_id("case id", case[1])
-        return CaseKey(*case)
 
     async def _read(self, work: Callable[[History], T]) -> T:
         [result] = [one async for one in self._stream(lambda past: [work(past)])]

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Literal
@@ -13,8 +12,9 @@ from pydantic_core import from_json, to_json
 
 from turnledger.audit import erase_scope
 from turnledger.audit.erase_scope import Kind, Scope
-from turnledger.audit.erase_turns import Target, without_target
+from turnledger.audit.erase_turns import Target, turns_about, without_target
 from turnledger.audit.reports import Progress
+from turnledger.audit.timeline import case_key
 from turnledger.domain.app import App
 from turnledger.domain.blocks import Block, Reply, notice
 from turnledger.domain.errors import Conflict, InvalidInput
@@ -71,17 +71,16 @@ async def erase(
     """Give one of `user`, `conversation` and `case`, and the `app` if it keeps state in its own tables."""
     if [user, conversation, case].count(None) != 2:
         raise InvalidInput("Name exactly one user, conversation or case to erase.")
-    if case is not None and (isinstance(case, str) or len(case) != 2):
-        raise InvalidInput('A case is named by its workflow and its id, like ("order", "381").')
+    key = None if case is None else case_key(case, app.limits if app else Limits())
 
     def find(records: Records) -> Scope:
-        if case is not None:
-            return erase_scope.of_case(records, app, account, CaseKey(*case))
+        if key:
+            return erase_scope.of_case(records, app, account, key)
         if user is not None:
             return erase_scope.of_user(records, app, account, user)
         return erase_scope.of_conversation(records, conversation or "")
 
-    ids = [one for one in (user, conversation, *(case or ())) if one is not None]
+    ids = [one for one in (user, conversation) if one is not None]
     return await asyncio.to_thread(_run, database_url, account, authority, ids, find, app, preview, progress)
 
 
@@ -155,7 +154,6 @@ class _Eraser:
             lambda locale: app.say(locale)("redacted"), scope.cases, fresh=bool(scope.fresh)
         )
         self._fenced: set[str] = set()
-        self._copies: dict[str, set[bytes]] = {}
         self._unsettled: list[Unsettled] = []
         self._kept: list[CaseKey] = []
 
@@ -184,8 +182,11 @@ class _Eraser:
     def _find_copies(self, since: datetime | None) -> None:
         scope = self._scope
         scope.touched |= scope.conversations | scope.of_owners
-        if needles := {to_json(case.id).decode() for case in scope.cases}:
-            scope.touched |= self._records.ids("erasure_mentions", needles=needles, since=since)
+        # An id as JSON writes it, up to its first quote if it has one.
+        if needles := {to_json(case.id).decode().split('"')[1] for case in scope.cases}:
+            scope.touched |= self._records.ids(
+                "erasure_mentions", needles=needles, known=scope.touched, since=since
+            )
 
     def _sweep(self, *, first: bool) -> Counter[str]:
         """One transaction. It locks turns, then cases, then snapshots, as a commit does."""
@@ -253,22 +254,22 @@ class _Eraser:
         return [position for _, position, has_body in rows if has_body]
 
     def _conversation(self, conversation: str) -> Counter[str]:
-        records, scope = self._records, self._scope
-        turns, cards = records.turns(conversation), records.cards(conversation)
-        left = without_target(
-            replace(self._target, copies=self._copies.setdefault(conversation, set())),
-            turns,
-            cards,
-            whole=conversation in scope.conversations,
-            owners=conversation in scope.of_owners,
-        )
-        changed = [(old, new) for old, new in zip(turns, left, strict=True) if old != new]
-        gone = [card.id for card in cards if card.id in self._target.cards]
-        if self._write:
-            for old, new in changed:
-                records.run("erase_turn", **(new if old.finished else self._finish(old, new))._asdict())
+        records, scope, target, changed = self._records, self._scope, self._target, 0
+        with records.conversation(conversation) as (turns, cards):
+            if conversation in scope.conversations:
+                about = None
+                target.cards.update(card.id for card in cards())
+            else:
+                about = turns_about(target, turns(), cards())
+            owners = conversation in scope.of_owners
+            for old, new in without_target(target, conversation, turns(), about, owners=owners):
+                changed += 1
+                if self._write:
+                    records.run("erase_turn", **(new if old.finished else self._finish(old, new))._asdict())
+            gone = [card.id for card in cards() if card.id in target.cards]
+        if self._write and gone:
             records.run("erase_cards", ids=gone)
-        return Counter(turns=len(changed), cards=len(gone))
+        return Counter(turns=changed, cards=len(gone))
 
     def _finish(self, old: TurnRow, new: TurnRow) -> TurnRow:
         """Ends a turn that has lost what it would carry on from. A commit still gets its receipts."""

@@ -1,15 +1,21 @@
-"""Decides what goes from one conversation's turns and cards. Pure, and on plain JSON."""
+"""Decides what goes from one conversation's turns and cards. Pure, and on plain JSON.
 
-from collections.abc import Callable, Iterator, Sequence
+The turns are read twice, one at a time. Only ids and digests are kept from one to the next.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from turnledger.domain.values import CaseKey
+from turnledger.domain.values import CaseKey, digest
 from turnledger.journal.erasure import CardRow, TurnRow
 
 Json = dict[str, Any]
+Copied = Callable[[Any], bool]
 
 
 @dataclass
@@ -22,16 +28,20 @@ class Target:
     commands: set[str] = field(default_factory=set)
     events: set[str] = field(default_factory=set)
     cards: set[str] = field(default_factory=set)
-    copies: set[bytes] = field(default_factory=set)
-    """Pending acts, offers and questions that an erased turn made, and its conversation carries along."""
+    copies: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By conversation, digests of the pending acts, offers and questions that an erased turn made."""
     fresh: bool = False
     """Whether the cases still had data, which prose that names no case may have repeated."""
+
+    @cached_property
+    def workflows(self) -> set[str]:
+        return {case.workflow for case in self.cases}
 
     def named_in(self, value: Any) -> bool:
         return any(case in self.cases for case in _cases_in(value))
 
-    def copied_in(self, item: Any) -> bool:
-        return self.named_in(item) or to_json(item) in self.copies
+    def copied_in(self, conversation: str, item: Any) -> bool:
+        return self.named_in(item) or digest(to_json(item)) in self.copies[conversation]
 
 
 def _cases_in(value: Any) -> Iterator[tuple[str, str]]:
@@ -72,9 +82,9 @@ class _Turn:
 
     def leads_to(self, target: Target) -> bool:
         """It left an act waiting that had no case yet, and that the next turn may have finished."""
-        workflows = {case.workflow for case in target.cases}
         return any(
-            "case" not in pending["ask"] and pending["acts"][0]["operation"].partition(".")[0] in workflows
+            "case" not in pending["ask"]
+            and pending["acts"][0]["operation"].partition(".")[0] in target.workflows
             for pending in self.memory.get("pending", ())
         )
 
@@ -83,51 +93,66 @@ def _carried(memory: Json) -> list[Any]:
     return [*memory.get("pending", ()), *memory.get("offers", ()), *filter(None, [memory.get("ask")])]
 
 
-def _about(target: Target, turns: Sequence[_Turn], cards: Sequence[CardRow]) -> set[str]:
+def turns_about(target: Target, rows: Iterable[TurnRow], cards: Iterable[CardRow]) -> set[str]:
     """The turns whose own words concern the cases. Adds their cards to the target."""
-    about = {turn.row.id for turn in turns if turn.is_about(target)}
-    target.cards |= {card.id for card in cards if target.named_in(from_json(card.body))}
-    unbound = [card for card in cards if not card.bound]
-    while True:
-        known = len(about), len(target.cards)
-        clicked = {turn.clicked for turn in turns if turn.row.id in about}
-        target.cards |= {card.id for card in unbound if card.raised_in in about or card.id in clicked}
-        about |= {card.raised_in for card in unbound if card.id in target.cards}
-        about |= {turn.row.id for turn in turns if turn.clicked in target.cards}
-        for number in range(len(turns) - 1, 0, -1):
-            if turns[number].row.id in about and turns[number - 1].leads_to(target):
-                about.add(turns[number - 1].row.id)
-        if known == (len(about), len(target.cards)):
-            return about
+    found: list[str] = []
+    takes_along: defaultdict[str, list[str]] = defaultdict(list)
+    card_ids, unbound = set(), set()
+    for card in cards:
+        card_ids.add(card.id)
+        if card.id in target.cards or target.named_in(from_json(card.body)):
+            found.append(card.id)
+        if not card.bound:
+            unbound.add(card.id)
+            takes_along[card.id].append(card.raised_in)
+            takes_along[card.raised_in].append(card.id)
+    leading = None
+    for turn in map(_Turn, rows):
+        if turn.is_about(target) or turn.clicked in target.cards:
+            found.append(turn.row.id)
+        if turn.clicked in card_ids:
+            takes_along[turn.clicked].append(turn.row.id)
+        if turn.clicked in unbound:
+            takes_along[turn.row.id].append(turn.clicked)
+        if leading:
+            takes_along[turn.row.id].append(leading)
+        leading = turn.row.id if turn.leads_to(target) else None
+    reached = set()
+    while found:
+        reached.add(one := found.pop())
+        found += takes_along.pop(one, ())
+    target.cards |= reached & card_ids
+    return reached - card_ids
 
 
 def without_target(
-    target: Target, rows: Sequence[TurnRow], cards: Sequence[CardRow], *, whole: bool, owners: bool
-) -> list[TurnRow]:
-    """The turns as they should be left. `whole` erases the conversation; `owners` is a case owner's."""
-    turns = [_Turn(row) for row in rows]
-    if whole:
-        target.cards |= {card.id for card in cards}
-    about = {row.id for row in rows} if whole else _about(target, turns, cards)
-    left, exposed, before = [], False, _Turn(TurnRow("", 0, "", [], None, None, None, None, None))
-    for turn in turns:
-        is_about, has_read = turn.row.id in about, turn.has_read(target)
+    target: Target, conversation: str, rows: Iterable[TurnRow], about: set[str] | None, *, owners: bool
+) -> Iterator[tuple[TurnRow, TurnRow]]:
+    """Each turn that changes, as it is and as it should be left.
+
+    With `about` None, the whole conversation goes. `owners` says that it is a case owner's.
+    """
+    copied = partial(target.copied_in, conversation)
+    exposed, before = False, _Turn(TurnRow("", 0, "", [], None, None, None, None, None))
+    for turn in map(_Turn, rows):
+        is_about, has_read = about is None or turn.row.id in about, turn.has_read(target)
         exposed = exposed or (target.fresh and (is_about or has_read))
-        if is_about and turn.row.input:
+        if about and is_about and turn.row.input:
             asks = [block for block in turn.blocks if block["type"] == "ask" and "operation" in block]
             made = [*_carried(turn.memory), *asks]
-            target.copies |= {to_json(item) for item in made if item not in _carried(before.memory)}
+            new = [item for item in made if item not in _carried(before.memory)]
+            target.copies[conversation] |= {digest(to_json(item)) for item in new}
         # A plan holds digests of what it read, and cannot be replayed without what it started from.
         plan_goes = (
             is_about
             or target.named_in(turn.plan | {"focus": None})
-            or any(target.copied_in(item) for item in _carried(before.memory))
+            or any(map(copied, _carried(before.memory)))
             or any(card["card"] in target.cards for card in turn.seen.get("cards", ()))
         )
         prose = {"transition"} if exposed else set()
         if is_about or has_read:
             prose |= {"transition", "answer", "notice", "ask"}
-        reply = _reply(target, turn, prose, caseless=exposed or (owners and target.fresh))
+        reply = _reply(target, copied, turn, prose, caseless=exposed or (owners and target.fresh))
         remembered = (turn if turn.row.finished else before).memory
         row = turn.row._replace(
             input=None if is_about else turn.row.input, plan=None if plan_goes else turn.row.plan, reply=reply
@@ -135,10 +160,10 @@ def without_target(
         if row != turn.row and row.ending:
             row = row._replace(ending=_keeping(row.ending, {"calls": None}))
         if row.finished or row != turn.row:
-            row = row._replace(memory=None if whole else _memory(target, remembered, row.memory))
-        left.append(row)
+            row = row._replace(memory=None if about is None else _memory(copied, remembered, row.memory))
+        if row != turn.row:
+            yield turn.row, row
         before = turn
-    return left
 
 
 def _keeping(text: str, changes: Json) -> str:
@@ -148,18 +173,17 @@ def _keeping(text: str, changes: Json) -> str:
     return text if changed == value else to_json(changed).decode()
 
 
-def _memory(target: Target, memory: Json, text: str | None) -> str | None:
+def _memory(copied: Copied, memory: Json, text: str | None) -> str | None:
     if not memory:
         return text
     changes: Json = {
-        key: [item for item in memory.get(key, ()) if not target.copied_in(item)]
-        for key in ("pending", "offers")
+        key: [item for item in memory.get(key, ()) if not copied(item)] for key in ("pending", "offers")
     }
-    changes["ask"] = None if target.copied_in(memory.get("ask")) else memory.get("ask")
+    changes["ask"] = None if copied(memory.get("ask")) else memory.get("ask")
     return _keeping(text or to_json(memory).decode(), changes)
 
 
-def _reply(target: Target, turn: _Turn, prose: set[str], *, caseless: bool) -> str | None:
+def _reply(target: Target, copied: Copied, turn: _Turn, prose: set[str], *, caseless: bool) -> str | None:
     erased = target.erased_text(turn.input.get("locale"))
     cites = [block for block in turn.blocks if target.events.intersection(block.get("event_ids", ()))]
     prose = prose | {"transition"} if cites else prose
@@ -176,7 +200,7 @@ def _reply(target: Target, turn: _Turn, prose: set[str], *, caseless: bool) -> s
                 return False
             case "answer" if caseless and "case" not in block:
                 return block["basis"] != "general_domain_knowledge" or "answer" in prose
-            case "ask" if any(map(target.copied_in, [block, *block.get("offers", ())])):
+            case "ask" if any(map(copied, [block, *block.get("offers", ())])):
                 return True
         return block["type"] in prose
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import count
 from typing import Any
 
 from pydantic import Field
@@ -134,25 +135,25 @@ def understanding_of(stored: StoredTurn, plan: Plan) -> Understanding | None:
     return plan.understanding or (None if stored.erased or given.text.strip() else structured(given))
 
 
-def send_records(history: History, command: str, first: int = 1) -> Iterator[SendRecord]:
+def send_records(history: History, command: str) -> Iterator[SendRecord]:
     """A send's id derives from its command and its number, so it is found without an index."""
-    ids = [derive_id("send", command, number) for number in range(first, first + _SENDS_AT_ONCE)]
-    rows = history.rows("audit_sends", ids=uuid_array(ids))
-    for send, _, destination, status, attempts, claim, settled_by, payload in sorted(
-        rows, key=lambda row: ids.index(row[0])
-    ):
-        yield SendRecord(
-            id=send,
-            command=command,
-            destination=destination,
-            status=status,
-            attempts=attempts,
-            unsettled_attempt=claim if status in ("dispatching", "outcome_unknown") else None,
-            settled_by=settled_by,
-            payload=from_json(payload or "null"),
-        )
-    if len(rows) == _SENDS_AT_ONCE:
-        yield from send_records(history, command, first + _SENDS_AT_ONCE)
+    for first in count(1, _SENDS_AT_ONCE):
+        ids = [derive_id("send", command, number) for number in range(first, first + _SENDS_AT_ONCE)]
+        rows = sorted(history.rows("audit_sends", ids=uuid_array(ids)), key=lambda row: ids.index(row[0]))
+        for send, destination, status, attempts, settled_by, payload in rows:
+            unsettled = status in ("dispatching", "outcome_unknown")
+            yield SendRecord(
+                id=send,
+                command=command,
+                destination=destination,
+                status=status,
+                attempts=attempts,
+                unsettled_attempt=derive_id("attempt", send, attempts) if unsettled else None,
+                settled_by=settled_by,
+                payload=from_json(payload or "null"),
+            )
+        if len(rows) < _SENDS_AT_ONCE:
+            return
 
 
 class Explainer:

@@ -17,6 +17,7 @@ Kind = Literal[
     "redaction_undone",
     "revision_broken",
     "case_missing",
+    "case_edited",
     "command_damaged",
     "command_unauthorized",
     "receipt_forged",

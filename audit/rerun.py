@@ -20,7 +20,7 @@ from turnledger.domain.commands import Command, Effect, run
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.events import RecordedEvent
 from turnledger.domain.plan import Plan
-from turnledger.domain.receipts import load_event
+from turnledger.domain.receipts import load_event, receipt_blocks
 from turnledger.domain.reduce import reduce
 from turnledger.domain.scene import Scene
 from turnledger.domain.turns import Turn
@@ -29,7 +29,7 @@ from turnledger.journal.history import History
 from turnledger.journal.queries import uuid_array
 from turnledger.journal.reader import StoredTurn
 
-Part = Literal["results", "commands", "cards", "reply", "events", "state", "sends", "error"]
+Part = Literal["results", "commands", "cards", "reply", "receipts", "events", "state", "sends", "error"]
 Compared = tuple[Part, Any, Any]
 
 
@@ -151,6 +151,9 @@ class _Judge:
         committed = [record.id for record in own if record.status == "committed"]
         world, cards = PastWorld(self._history, self._revisions, self._app, account), self._cards(plan)
 
+        rows = self._history.rows("audit_events_of_commands", ids=uuid_array([*plan.repeats, *committed]))
+        events = [read_event(*row) for row in rows]
+
         async def decide() -> list[Difference]:
             kind = RespelledScene if world.respelled else Scene
             scene = kind(self._app, turn, world, stored.memory, cards, replay=plan.seen)
@@ -160,7 +163,9 @@ class _Judge:
             if len(own) == len(plan.commands):
                 admitted = self._history.commands(account, plan.commands) if own else []
                 compared.append(("commands", [command for command, _ in admitted], commands))
-            return _listed(turn, compared + (self._effects(scene, committed, commands) if committed else []))
+            if committed:
+                compared += self._effects(scene, committed, commands, events)
+            return _listed(turn, [*compared, self._receipts(scene, stored, events)])
 
         try:
             for binding in plan.seen.cases:
@@ -180,7 +185,23 @@ class _Judge:
             for seen in plan.seen.cards
         ]
 
-    def _effects(self, scene: Scene, committed: Sequence[str], commands: Sequence[Command]) -> list[Compared]:
+    def _receipts(self, scene: Scene, stored: StoredTurn, events: Sequence[RecordedEvent]) -> Compared:
+        """A turn that gave up worded its receipts plainly, which is no difference."""
+        shown = {r.id: r.text for r in (stored.reply.receipts if stored.reply else ())}
+        worded = dict(shown)
+        for event in events:
+            if event.payload is not None and (id := f"r{event.id}") in shown:
+                own, plain = (receipt_blocks(self._app, scene.say, event, plain=p)[0] for p in (False, True))
+                worded[id] = plain.text if plain.text == shown[id] else own.text
+        return "receipts", shown, worded
+
+    def _effects(
+        self,
+        scene: Scene,
+        committed: Sequence[str],
+        commands: Sequence[Command],
+        cited: Sequence[RecordedEvent],
+    ) -> list[Compared]:
         account, whole = scene.turn.caller.account, Effect()
         states = {case: snapshot.data for case, snapshot in scene.snapshots.items()}
         for command in commands:
@@ -188,8 +209,7 @@ class _Judge:
             whole.states |= effect.states
             whole.events += effect.events
             whole.sends += effect.sends
-        rows = self._history.rows("audit_events_of_commands", ids=uuid_array(committed))
-        events = [read_event(*row) for row in rows]
+        events = [event for event in cited if event.command in committed]
         sends = [send for command in committed for send in send_records(self._history, command)]
         if any(event.payload is None for event in events):
             raise NotRerun("erased")

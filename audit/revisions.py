@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -16,13 +16,14 @@ from turnledger.journal import events
 from turnledger.journal.events import Rebased
 from turnledger.journal.history import History
 
+K = TypeVar("K")
 Gap = Literal["erased", "damaged"]
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 """What reading a row raises once someone has changed its shape."""
 
 _PAGE = 64
-_KEPT_BYTES = 32_000_000
-_LOOK_BACK = 256
+_LAST_BYTES = 128_000_000
+_RECENT_BYTES = 16_000_000
 
 
 class Redaction(Value):
@@ -76,14 +77,15 @@ def revisions(history: History, stream: str, start: Revision | None = None) -> I
 
 
 def _stored(history: History, stream: str, after: int) -> Iterator[_Stored]:
-    while rows := history.rows("audit_stream", stream=stream, after=after, limit=_PAGE):
+    limit = 4  # Most callers want only the next revision.
+    while rows := history.rows("audit_stream", stream=stream, after=after, limit=limit):
         for version, position, state, at, authority in rows:
             redaction = Redaction(at=at, authority=authority) if at else None
             event = AuditedEvent(**vars(read_event(position, state)), redaction=redaction)
             yield _Stored(version, event, *events.split(state))
-        if len(rows) < _PAGE:
+        if len(rows) < limit:
             return
-        after = rows[-1][0]
+        after, limit = rows[-1][0], min(_PAGE, limit * 4)
 
 
 def _next(last: Revision, number: int, stored: list[_Stored]) -> Revision:
@@ -120,33 +122,49 @@ def replaces_all(delta: list[list[Any]]) -> bool:
 
 
 class Revisions:
-    """Finds any revision. It keeps the latest that it built, so a walk forwards reads each event once."""
+    """Finds any revision. It goes on from the last that it built of each case, so a walk forwards is linear.
+
+    Those are kept apart from the recent ones, so that one long case does not push out all the others.
+    """
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._kept: OrderedDict[tuple[str, int], Revision] = OrderedDict()
-        self._bytes = 0
+        self._last: _Kept[str] = _Kept(_LAST_BYTES)
+        self._recent: _Kept[tuple[str, int]] = _Kept(_RECENT_BYTES)
 
     def get(self, stream: str, number: int) -> Revision | None:
         if number < 1:
             return None
-        earlier = (self._kept.get((stream, n)) for n in range(number, max(0, number - _LOOK_BACK), -1))
-        start = next(filter(None, earlier), None)
-        if start and start.number == number:
-            self._kept.move_to_end((stream, number))
-            return start
-        for revision in revisions(self._history, stream, start):
-            self._keep(stream, revision)
+        last = self._last.get(stream)
+        if found := last if last and last.number == number else self._recent.get((stream, number)):
+            return found
+        for revision in revisions(self._history, stream, last if last and last.number < number else None):
+            self._last.put(stream, revision)
+            self._recent.put((stream, revision.number), revision)
             if revision.number >= number:
                 return revision if revision.number == number else None
         return None
 
-    def _keep(self, stream: str, revision: Revision) -> None:
-        if (stream, revision.number) not in self._kept:
-            self._kept[stream, revision.number] = revision
-            self._bytes += _weight(revision)
-        while self._bytes > _KEPT_BYTES:
-            self._bytes -= _weight(self._kept.popitem(last=False)[1])
+
+class _Kept(Generic[K]):
+    """Drops the least recently used."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._kept: OrderedDict[K, tuple[Revision, int]] = OrderedDict()
+
+    def get(self, key: K) -> Revision | None:
+        if key not in self._kept:
+            return None
+        self._kept.move_to_end(key)
+        return self._kept[key][0]
+
+    def put(self, key: K, revision: Revision) -> None:
+        weight = _weight(revision)
+        self._room += self._kept.pop(key, (None, 0))[1] - weight
+        self._kept[key] = revision, weight
+        while self._room < 0:
+            self._room += self._kept.popitem(last=False)[1][1]
 
 
 def _weight(revision: Revision) -> int:

@@ -11,6 +11,7 @@ from turnledger.domain.delta import diff
 from turnledger.domain.errors import InvalidInput, NotFound
 from turnledger.domain.events import event_id
 from turnledger.domain.policy import Origin, Policy
+from turnledger.domain.turns import Limits
 from turnledger.domain.values import CaseKey, Value, stream_id
 from turnledger.journal.events import Rebased
 from turnledger.journal.history import History
@@ -128,6 +129,14 @@ def commit_of(history: History, revision: Revision) -> Commit:
         rebased=revision.rebased,
         outside_changes=changes(left, before) if revision.left and revision.before else (),
     )
+
+
+def case_key(case: tuple[str, str], limits: Limits) -> CaseKey:
+    if not isinstance(case, tuple | list) or len(case) != 2:
+        raise InvalidInput('A case is named by its workflow and its id, like ("order", "381").')
+    limits.check_id("workflow", case[0])
+    limits.check_id("case id", case[1])
+    return CaseKey(*case)
 
 
 def account_of(history: History, account: str | None, case: CaseKey) -> str:

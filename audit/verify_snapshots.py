@@ -1,4 +1,4 @@
-"""Compares each snapshot with the state that the journal's changes add up to."""
+"""Compares each snapshot with the state that the journal's changes add up to, and checks its owner."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from turnledger.audit.findings import Findings
+from turnledger.audit.revisions import MALFORMED
 from turnledger.domain.app import App
 from turnledger.domain.delta import diff
-from turnledger.domain.errors import Defect, SetupError
+from turnledger.domain.errors import Defect, Refused, SetupError
 from turnledger.domain.values import CaseKey, digest
 from turnledger.journal.history import History
+from turnledger.journal.queries import as_uuid, uuid_array
 from turnledger.journal.snapshots import DefaultTable, Table, table_of
 
 UNKNOWN: Any = object()
@@ -27,6 +29,12 @@ class Expected(NamedTuple):
     revision: int
     digest: str | None
     state: Any
+    erased: bool
+    version: int | None
+    """Of the workflow that last wrote it."""
+    owner: str | None
+    created_by: str | None
+    """The id of a command."""
 
 
 class Snapshots:
@@ -86,15 +94,47 @@ class Snapshots:
             for one in cases if len(cases) > 1 else ():
                 self._load(workflow, table, [one])
         else:
+            creators = self._creators(cases) if workflow in self._workflows else {}
             for one in cases:
-                self._compare(one, stored.get((one.account, one.case.id)))
+                data = stored.get((one.account, one.case.id))
+                self._compare(one, data)
+                if data and digest(data) == one.digest and self._has_wrong_owner(one, data, creators):
+                    detail = "Its owner is not the one that its state names, or that created it."
+                    self._findings.report("case_edited", detail, one.account, one.case)
+
+    def _creators(self, cases: Sequence[Expected]) -> dict[str | None, str]:
+        """The user of each command that created one of the cases."""
+        users = {}
+        ids = uuid_array(filter(None, (as_uuid(one.created_by) for one in cases)))
+        for command, header in self._history.rows("audit_headers", ids=ids):
+            with suppress(*MALFORMED):  # The check of the commands reports it.
+                users[command] = from_json(header)["user"]
+        return users
+
+    def _has_wrong_owner(self, expected: Expected, data: bytes, creators: dict[str | None, str]) -> bool:
+        """Only the version of the workflow that wrote a case knows where its owner came from."""
+        declared = self._workflows.get(expected.case.workflow)
+        if declared is None or declared.version != expected.version:
+            return False
+        if not declared.has_owner:
+            creator = creators.get(expected.created_by)
+            return creator is not None and not expected.erased and (creator or None) != expected.owner
+        with suppress(Defect, Refused):
+            return declared.own_owner(data) not in (None, expected.owner)
+        return False
 
     def _compare(self, expected: Expected, data: bytes | None) -> None:
-        account, case, revision, last_digest, state = expected
+        account, case, revision, last_digest, state, erased, *_ = expected
         if last_digest is None:
-            if data is not None:
-                why = "a redaction left nothing to compare them with, until their next commit"
-                self.not_checked[f"some cases of {case.workflow}"] = why
+            if not erased:
+                self._findings.report("case_edited", "Its digest is gone, with no erasure.", account, case)
+            elif data is not None and self.is_ours(case.workflow):
+                self._findings.report(
+                    "outside_write", "It was erased, and has a snapshot again.", account, case
+                )
+            elif data is not None:
+                why = "what is left of them in the application's tables is unknown to the journal"
+                self.not_checked[f"erased cases of {case.workflow}"] = why
             return
         self.checked += 1
         if data is None:

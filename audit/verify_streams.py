@@ -18,6 +18,7 @@ from turnledger.domain.delta import patch
 from turnledger.domain.values import CaseKey, stream_id
 from turnledger.journal.events import body_digest
 from turnledger.journal.history import History
+from turnledger.journal.names import terms_of
 
 _CASE, _PLACE = 0, 1
 
@@ -52,6 +53,8 @@ class _Walk:
         self._unfinished = False
         """The last event seen must be followed by another of its revision, which holds the change."""
         self._after_hole = False
+        self._created_by: str | None = None
+        """The command that made the case. None for a row that was adopted."""
 
     def _report(self, kind: Kind, detail: str, subject: str | None = None) -> None:
         self._all.findings.report(kind, detail, self._account, self._case, subject or self._stream)
@@ -131,6 +134,10 @@ class _Walk:
             self._report("event_reordered", f"Its position {position} precedes an earlier event's.", event)
         self._position = position
         self._follow(event, revision)
+        if version == 1:
+            self._created_by = envelope["command"]
+        if envelope.get("rebased") == "adopted":
+            self._created_by = None
         if not body:
             self._all.redacted += redacted
             if not redacted:
@@ -165,6 +172,8 @@ class _Walk:
             elif replaces_all(body["change"]):
                 if isinstance(self._state, dict):
                     self._report("outside_write", f"It was deleted before revision {self._revision}.", event)
+                if self._revision > 1:
+                    self._created_by = None
                 self._state = None
             if self._state is not UNKNOWN:
                 self._state = patch(self._state, body["change"])
@@ -187,7 +196,7 @@ class _Walk:
     def _end(self, case: Any) -> None:
         if case is None:
             return self._report("case_missing", "There are events or commands, but no row for their case.")
-        *_, account, workflow, case_id, revision, events, digest = case
+        account, workflow, case_id, revision, events, digest, version, owner, label, terms, erased = case[3:]
         self._all.cases += 1
         if events > self._version:
             self._skip_to(events + 1)
@@ -200,5 +209,12 @@ class _Walk:
                 f"the journal ends in revision {self._revision} with {self._version}.",
             )
         key = CaseKey(workflow, case_id)
-        self._all.snapshots.expect(Expected(account, key, revision, digest, self._state))
+        # The search terms are tagged with the owner, so they give away an edit of either.
+        blank = erased and (owner, label, terms) == (None, None, None)
+        if self._case and not blank and terms != terms_of(account, owner, key, label):
+            self._report("case_edited", "Its owner or its label is not the one that its last commit wrote.")
+            version = None
+        self._all.snapshots.expect(
+            Expected(account, key, revision, digest, self._state, erased, version, owner, self._created_by)
+        )
         return None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 from psycopg import errors
+from psycopg.rows import args_row
 
 from turnledger.domain.batch import Lease
 from turnledger.domain.blocks import Reply
@@ -23,8 +24,10 @@ from turnledger.journal.snapshots import AdaptedTable, DefaultTable, Tables
 from turnledger.journal.turn_steps import Delivery, deliver
 
 T = TypeVar("T")
+Rows = Callable[[], Iterator[T]]
 
 _TRIES = 5
+_ROWS_AT_ONCE = 32
 
 
 class TurnRow(NamedTuple):
@@ -92,11 +95,26 @@ class Records:
                 continue
         raise Unavailable("The erasure did not finish: its rows stayed locked. Run it again.")
 
-    def turns(self, conversation: str) -> list[TurnRow]:
-        return [TurnRow(*row) for row in self.run("erasure_turns", conversation=conversation)]
+    @contextmanager
+    def conversation(self, conversation: str) -> Iterator[tuple[Rows[TurnRow], Rows[CardRow]]]:
+        """Its turns and its cards. Each reading gives the same rows, whatever has been written since."""
+        with (
+            self._rereadable("erasure_turns", TurnRow, conversation) as turns,
+            self._rereadable("erasure_cards", CardRow, conversation) as cards,
+        ):
+            yield turns, cards
 
-    def cards(self, conversation: str) -> list[CardRow]:
-        return [CardRow(*row) for row in self.run("erasure_cards", conversation=conversation)]
+    @contextmanager
+    def _rereadable(self, statement: str, row: Callable[..., T], conversation: str) -> Iterator[Rows[T]]:
+        with self._connection.cursor(statement, row_factory=args_row(row), scrollable=True) as cursor:
+            cursor.execute(sql(statement), {"conversation": conversation})
+
+            def rows() -> Iterator[T]:
+                cursor.scroll(0, "absolute")
+                while some := cursor.fetchmany(_ROWS_AT_ONCE):
+                    yield from some
+
+            yield rows
 
     def events(self, commands: Collection[str]) -> list[RecordedEvent]:
         return read_back(self._connection, [(self._account, list(commands))])[0]

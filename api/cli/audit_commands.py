@@ -167,14 +167,13 @@ def export(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Write events, with who caused them, to standard output."""
-    if case is not None and not _case(case):
-        raise typer.BadParameter("write it like order/381", param_hint="--case")
+    named = case_option(case)
     if as_json and format == "csv":
         raise typer.BadParameter("give --json or --format csv, not both")
 
     async def write(audit: "Audit") -> None:
         records = audit.export(
-            format, user=user, case=_case(case), since=since, until=until, progress=progress_lines()
+            format, user=user, case=named, since=since, until=until, progress=progress_lines()
         )
         shown = sys.stdout.isatty()
         async for record in records:
@@ -194,6 +193,12 @@ def _each(lines: Callable[[Any], Iterable[str]], as_json: bool) -> Callable[[Any
 def _case(subject: str | None) -> tuple[str, str] | None:
     workflow, slash, case_id = (subject or "").partition("/")
     return (workflow, case_id) if slash else None
+
+
+def case_option(text: str | None) -> tuple[str, str] | None:
+    if text is not None and not _case(text):
+        raise typer.BadParameter("write it like order/381", param_hint="--case")
+    return _case(text)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from turnledger.cli.audit_commands import case_option
 from turnledger.cli.options import (
     AsJson,
     DatabaseUrl,
@@ -48,9 +49,7 @@ def erase_command(
     """Erase a user, a conversation or a case, for good."""
     from turnledger.audit.erase import erase
 
-    workflow, slash, case_id = (case or "").partition("/")
-    if case is not None and not slash:
-        raise typer.BadParameter("write it like order/381", param_hint="--case")
+    named = case_option(case)
     with existing_database(database_url, data_dir) as url:
         act = partial(
             erase,
@@ -59,7 +58,7 @@ def erase_command(
             authority=authority,
             user=user,
             conversation=conversation,
-            case=None if case is None else (workflow, case_id),
+            case=named,
             app=load_app(app) if app else None,
             progress=progress_lines(),
         )

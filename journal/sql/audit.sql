@@ -57,8 +57,8 @@ SELECT id::text FROM turnledger.turns WHERE conversation_id = %(id)s::uuid ORDER
 SELECT turnledger.card_json(c), raised_in::text FROM turnledger.cards c WHERE id = ANY (%(ids)s::uuid[]);
 
 -- name: audit_sends
-SELECT id::text, command_id::text, destination, status, attempts, claim::text, settled_by, payload::text
-FROM turnledger.outbox WHERE id = ANY (%(ids)s::uuid[]) ORDER BY created_at, id;
+SELECT id::text, destination, status, attempts, settled_by, payload::text
+FROM turnledger.outbox WHERE id = ANY (%(ids)s::uuid[]);
 
 -- name: audit_finished_turns
 -- In the order in which they came, so that each case's states are rebuilt forwards.
@@ -90,8 +90,9 @@ ORDER BY notification_id LIMIT %(limit)s;
 -- command that claims it and the event that is there.
 
 -- name: verify_cases
-SELECT stream::text, -1, 0, account, workflow, id, revision, events, digest FROM turnledger.cases
-WHERE account = coalesce(%(account)s, account) ORDER BY cases.stream;
+SELECT stream::text, -1, 0, account, workflow, id, revision, events, coalesce(digest, redacted_digest),
+    workflow_version, owner, label, terms, stream IN (SELECT unnest(streams) FROM turnledger.erasures)
+FROM turnledger.cases WHERE account = coalesce(%(account)s, account) ORDER BY cases.stream;
 
 -- name: verify_places
 SELECT place.stream::text, place.version, 1, c.id || '.' || place.n, c.account, coalesce(c.turn_id::text, '')

@@ -3,7 +3,7 @@
 -- name: erasure_session
 SELECT now() - interval '1 minute', set_config('default_transaction_isolation', 'read committed', false),
     set_config('default_transaction_read_only', %(read_only)s, false), set_config('lock_timeout', '10s', false),
-    set_config('synchronous_commit', 'on', false);
+    set_config('synchronous_commit', 'on', false), set_config('jit', 'off', false);
 
 -- name: erasure_barrier
 -- Waits for every statement that is writing a turn.
@@ -31,7 +31,12 @@ WHERE c.id = %(id)s::uuid;
 SELECT DISTINCT c.id::text FROM turnledger.conversations c JOIN turnledger.turns t ON t.conversation_id = c.id,
     concat(t.input, t.plan, t.reply, t.memory) AS stored
 WHERE c.account = %(account)s AND coalesce(t.finished_at >= %(since)s::timestamptz, true)
-  AND EXISTS (SELECT FROM unnest(%(needles)s::text[]) AS needle WHERE strpos(stored, needle) > 0);
+  AND c.id <> ALL (%(known)s::uuid[])
+  -- Cutting a turn into its strings costs as much as some dozens of searches, however many ids there are.
+  AND CASE WHEN cardinality(%(needles)s::text[]) <= 32
+      THEN EXISTS (SELECT FROM unnest(%(needles)s::text[]) AS needle WHERE strpos(stored, '"' || needle || '"') > 0)
+      ELSE EXISTS (SELECT FROM unnest(string_to_array(stored, '"')) AS piece WHERE piece = ANY (%(needles)s::text[]))
+  END;
 
 -- name: erasure_commands
 SELECT id::text FROM turnledger.commands c
@@ -61,16 +66,16 @@ WHERE conversation_id = %(conversation)s::uuid AND body IS NOT NULL;
 
 -- name: erasure_events
 WITH wanted AS (
-    SELECT stream::text, NULL::bigint AS version FROM unnest(%(streams)s::uuid[]) AS stream
-    UNION
-    SELECT place.stream::text, place.version
-    FROM turnledger.commands c, unnest(c.streams, c.versions) AS place (stream, version)
+    SELECT notification_id, state FROM turnledger.events WHERE originator_id = ANY (%(streams)s::uuid[]::text[])
+    UNION ALL
+    SELECT e.* FROM turnledger.commands c, unnest(c.streams, c.versions) AS place (stream, version), LATERAL (
+        SELECT notification_id, state FROM turnledger.events
+        WHERE originator_id = place.stream::text AND originator_version = place.version LIMIT 1
+    ) e
     WHERE c.id = ANY (%(commands)s::uuid[]) AND c.account = %(account)s AND place.stream <> ALL (%(streams)s::uuid[])
 )
 SELECT convert_from(substring(state FOR cut), 'UTF8')::json ->> 'id', notification_id, length(state) > cut
-FROM wanted JOIN turnledger.events ON originator_id = wanted.stream
-    AND originator_version = coalesce(wanted.version, originator_version),
-    position('\x0a'::bytea IN state) AS cut;
+FROM wanted, position('\x0a'::bytea IN state) AS cut;
 
 -- name: erasure_sends
 WITH sends AS (
@@ -118,7 +123,7 @@ WITH commands AS (
     UPDATE turnledger.conversations SET key = NULL, metadata = NULL, erased_at = now()
     WHERE id = ANY (%(conversations)s::uuid[]) AND erased_at IS NULL
 )
-UPDATE turnledger.cases SET owner = NULL, digest = NULL, label = NULL, terms = NULL
+UPDATE turnledger.cases SET owner = NULL, digest = NULL, redacted_digest = NULL, label = NULL, terms = NULL
 WHERE stream = ANY (%(streams)s::uuid[]);
 
 -- name: record_redactions
@@ -127,7 +132,7 @@ ON CONFLICT DO NOTHING;
 
 -- name: forget_states
 -- The journal can no longer rebuild these cases, so the next commit of each must journal its whole state.
-UPDATE turnledger.cases SET digest = NULL WHERE stream IN (
+UPDATE turnledger.cases SET digest = NULL, redacted_digest = digest WHERE digest IS NOT NULL AND stream IN (
     SELECT originator_id::uuid FROM turnledger.events
     WHERE notification_id = ANY (%(positions)s::bigint[]) AND position(',"change":'::bytea IN state) > 0);
 

@@ -81,14 +81,20 @@ async def test_an_erased_user_is_nowhere_in_a_dump_and_everyone_else_is_untouche
     assert await again.turns() == [] and (await again.send("note hello on 3")).receipts
 
 
-async def test_every_column_marked_erasable_is_filled_by_a_visit_and_emptied_by_erasure(run_app, sql, forget):
+async def test_every_column_marked_erasable_is_filled_by_a_visit_and_emptied_by_erasure(
+    run_app, database_url, sql, forget
+):
     client = await run_app(app)
-    await visit(await patient(client, "ada", "1"), "1")
+    await visit(chat := await patient(client, "ada", "1", "2"), "1")
+    [receipt] = (await chat.send("note wrong on 2")).receipts
+    await redact(database_url, receipt.event_ids[0], account="clinic", authority="dpo")
     settle(sql)
     columns = [
         (table, column)
         for text in migrations().values()
-        for table, body in re.findall(r"(?:CREATE|ALTER) TABLE (\S+)(.*?);$", text, flags=re.S | re.M)
+        for table, body in re.findall(
+            r"(?:CREATE|ALTER) TABLE (\S+)(.*?;(?:  -- erasable)?)$", text, flags=re.S | re.M
+        )
         for column in re.findall(r"^ +(?:ADD COLUMN )?(\w+) .*-- erasable", body, flags=re.M)
     ]
 

@@ -1,6 +1,7 @@
 import pytest
 from pydantic import BaseModel
 
+from tests.audit import clinic
 from tests.audit.counter import Order, counter, customer, odd_turns
 from turnledger import Audit, InvalidInput, Risk, erase
 
@@ -85,3 +86,12 @@ async def test_a_new_default_and_an_upcast_state_are_no_difference(day, run_app,
         assert (await chat.send(text)).receipts
     report = await Audit(database_url, newer).rerun()
     assert (report.turns, report.differences) == (6, ())
+
+
+async def test_a_receipt_whose_wording_was_edited_is_a_difference(run_app, database_url, sql):
+    chat = await clinic.patient(await run_app(clinic.app), "ada", "1")
+    [receipt] = (await chat.send("note rest on 1")).receipts
+    sql("UPDATE turnledger.turns SET reply = replace(reply::text, 'Noted: rest', 'Noted: run')::json")
+    [found] = (await Audit(database_url, clinic.app).rerun()).differences
+    assert (found.part, found.path) == ("receipts", (receipt.id,))
+    assert (found.recorded, found.rerun) == ("Noted: run", "Noted: rest")

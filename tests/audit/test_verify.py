@@ -5,7 +5,9 @@ import pytest
 from examples import retail
 from tests.audit.counter import a_day, counter, customer, listed, odd_turns
 from turnledger import Audit, Confirmation, InvalidInput, erase, redact
+from turnledger.domain.values import CaseKey
 from turnledger.journal.events import body_digest
+from turnledger.journal.names import terms_of
 
 
 def replaced(old, new, version):
@@ -73,6 +75,15 @@ TAMPERING = {
     "a snapshot is deleted": ("DELETE FROM order_snapshots", {"outside_write"}),
     "a snapshot is inserted": ("INSERT INTO order_snapshots VALUES ('shop', '9', '{}')", {"outside_write"}),
     "a case's row is deleted": ("DELETE FROM cases", {"case_missing"}),
+    "a case's owner is changed": ("UPDATE cases SET owner = 'eve'", {"case_edited"}),
+    "a case is made to look erased": (
+        "UPDATE cases SET owner = NULL, label = NULL, terms = NULL, digest = NULL",
+        {"case_edited"},
+    ),
+    "a snapshot is updated, and its digest emptied": (
+        rewritten("order_snapshots", "state", "68", "99") + "; UPDATE cases SET digest = NULL",
+        {"case_edited"},
+    ),
     "a case's revision is raised": ("UPDATE cases SET revision = 9", {"revision_broken"}),
 }
 TABLES = ("events", "commands", "turns", "cards", "cases", "redactions", "order_snapshots")
@@ -229,3 +240,31 @@ async def test_a_review_is_borne_out_only_by_the_operator_who_gave_it(run_app, d
     assert (await audit.verify()).clean and (await audit.rerun()).differences == ()
     tamper("UPDATE turns SET authority = NULL")
     assert (await audit.verify()).counts == {"command_unauthorized": 1}
+
+
+@pytest.mark.parametrize("named", [{}, {"owner": lambda order: "ada"}], ids=["its creator", "its state"])
+async def test_an_owner_is_borne_out_by_the_journal_even_if_the_row_agrees_with_itself(
+    run_app, database_url, sql, named
+):
+    await customer(await run_app(app := counter(**named)), "381")
+    assert (await Audit(database_url, app).verify()).clean
+    terms = terms_of("shop", "eve", CaseKey("order", "381"), None)
+    sql("UPDATE turnledger.cases SET owner = 'eve', terms = %s", terms)
+    assert (await Audit(database_url, app).verify()).counts == {"case_edited": 1}
+
+
+async def test_a_snapshot_is_still_checked_after_a_redaction_and_after_an_erasure(
+    day, audit, sql, tamper, database_url
+):
+    sql("UPDATE turnledger.outbox SET status = 'failed'")
+    await redact(database_url, day.noted.receipts[0].event_ids[0], account="shop", authority="dpo")
+    await erase(database_url, account="shop", conversation=day.chat.id, authority="dpo")
+    report = await audit.verify()
+    assert (report.findings, report.snapshots, report.snapshots_not_checked) == ((), 1, {})
+    tamper(rewritten("order_snapshots", "state", "68", "99"))
+    assert (await audit.verify()).counts == {"outside_write": 1}
+    await erase(database_url, account="shop", case=("order", "381"), authority="dpo")
+    assert (await audit.verify()).clean
+    tamper("INSERT INTO order_snapshots VALUES ('shop', '381', '{}')")
+    [finding] = (await audit.verify()).findings
+    assert finding.detail == "It was erased, and has a snapshot again."
