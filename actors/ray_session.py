@@ -22,7 +22,7 @@ import ray
 from ray._private import ray_constants, services
 from ray._private.node import Node
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
-from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+from ray._raylet import AuthenticationTokenLoader, Config, persist_port  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 from ray.job_config import JobConfig
 
@@ -53,12 +53,12 @@ SYSTEM_CONFIG = {
 
 @contextmanager
 def ray_session(address: str | None) -> Iterator[None]:
-    """Have Ray ready: the instance that this process already uses, else `address`, else an embedded one.
+    """Have Ray ready: the one at `address`, else the one that this process uses, else an embedded one.
 
     Entry and exit block for a second or two, and may happen on any threads: use `asyncio.to_thread`
     from async code. No signal handler is installed.
     """
-    with _CONNECTION.used(address):
+    with _CONNECTION.used(address and address.strip()):
         yield
 
 
@@ -69,6 +69,8 @@ class _Connection:
         self._lock = threading.Lock()
         self._users = 0
         self._owned = ExitStack()
+        self._addresses: set[str | None] = set()
+        """The names of the instance that a session connected to. Empty if the application connected."""
 
     @contextmanager
     def used(self, address: str | None) -> Iterator[None]:
@@ -76,7 +78,14 @@ class _Connection:
             if not ray.is_initialized():
                 self._owned.close()
                 self._owned.enter_context(
-                    _on_own_thread(_embedded() if address is None else _cluster(address.strip()))
+                    _on_own_thread(_embedded() if address is None else _cluster(address))
+                )
+                self._addresses = {None, "auto", address, ray.get_runtime_context().gcs_address}
+                self._owned.callback(self._addresses.clear)
+            elif self._addresses and address not in self._addresses:
+                raise SetupError(
+                    f"This process already uses another Ray, so it cannot join {address}. "
+                    "Ray allows a process one connection."
                 )
             self._users += 1
         try:
@@ -139,9 +148,11 @@ def _embedded() -> Iterator[None]:
         try:
             group, temp_dir = stack.enter_context(kept_group())
             stack.enter_context(_settings(environment, loopback=True))
+            start_raylet = _not_waiting_for_agents(stack.enter_context(_reserved_port()))
             stack.callback(ray.shutdown, wait_for_processes=True)
             with (
                 _replaced(services, "ConsolePopen", partial(_spawn, group)),
+                _replaced(Node, "start_raylet", start_raylet),
                 # On macOS, Ray's own reaper would take this process out of the terminal's reach.
                 _replaced(Node, "start_reaper_process", _returning(None)),
                 # The dashboard process asks cloud metadata addresses where it runs, even when switched off.
@@ -166,6 +177,28 @@ def _embedded() -> Iterator[None]:
                 f"The embedded Ray did not start: {error} On a busy machine, try again."
             ) from error
         yield
+
+
+@contextmanager
+def _reserved_port() -> Iterator[int]:
+    """Bound and not listening, so the system gives it only to a program that asks for it by number."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("", 0))
+        yield holder.getsockname()[1]
+
+
+def _not_waiting_for_agents(runtime_env_port: int) -> Callable[..., None]:
+    """A raylet aborts unless its two Python agents name their ports in 15 s. A busy machine needs longer."""
+    original = Node.start_raylet
+
+    def start_raylet(node: Any, *args: Any, **options: Any) -> None:
+        for unused in ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port"):
+            persist_port(node.get_session_dir_path(), node.node_id, unused, -1)
+        node._ray_params.runtime_env_agent_port = runtime_env_port
+        original(node, *args, **options)
+
+    return start_raylet
 
 
 def _spawn(group: int, command: list[str], **options: Any) -> subprocess.Popen[bytes]:

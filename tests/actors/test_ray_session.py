@@ -45,6 +45,13 @@ sys.addaudithook(guard)
 note("guarded", os.getpid())
 """
 
+SLOW_AGENTS = """
+import os, sys, time
+if any(word.endswith(("agent.py", "agent/main.py")) for word in sys.orig_argv):
+    while not os.path.exists(os.path.join(os.path.dirname(__file__), "started")):
+        time.sleep(0.05)
+"""
+
 # Ray comes first, as in an application that uses it too.
 PRELUDE = """
 import asyncio, json, os, signal, sys, threading, time
@@ -166,6 +173,18 @@ def test_embedded_ray_is_private_silent_and_leaves_nothing(drive, tmp_path):
     assert alive(processes) == []
     assert not Path(facts["temp"]).exists()
     assert list((tmp_path / "home").iterdir()) == []
+
+
+def test_the_start_does_not_wait_for_agents_that_a_busy_machine_holds_up(drive, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SLOW_AGENTS)
+    driver = drive("""
+        with ray_session(None):
+            detached()
+            open("started", "w").close()
+            read = ray.remote(runtime_env={"env_vars": {"AGENT": "came"}})(lambda: os.environ["AGENT"])
+            print(ray.get(read.remote()))
+    """)
+    assert finish(driver) == ["came"]
 
 
 def test_sessions_nest_repeat_and_outlive_the_thread_that_entered(drive):
