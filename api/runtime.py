@@ -8,6 +8,7 @@ from typing import Any
 from turnledger.actors.client import Client
 from turnledger.actors.settings import Settings
 from turnledger.actors.threads import on_a_thread
+from turnledger.async_with import async_with
 from turnledger.domain.app import App
 from turnledger.domain.errors import SetupError
 from turnledger.journal.embedded import embedded_postgres
@@ -24,7 +25,7 @@ async def database(settings: Settings) -> AsyncIterator[str]:
             yield url
 
 
-@asynccontextmanager
+@async_with
 async def start(app: App, **settings: Any) -> AsyncIterator[Client]:
     """Runs the application, on embedded Ray and PostgreSQL unless the settings name real servers."""
     from turnledger.actors.ray_deployment import deployed
@@ -45,13 +46,15 @@ async def start(app: App, **settings: Any) -> AsyncIterator[Client]:
         yield await Client.over(router)
 
 
-@asynccontextmanager
+@async_with
 async def connect(address: str | None = None, **settings: Any) -> AsyncIterator[Client]:
     """A client for the deployment on the Ray cluster at this address. It needs no application code."""
     from turnledger.actors.ray_deployment import joined
     from turnledger.actors.ray_session import ray_session
 
-    given = Settings.given(ray_address=address, **settings)
+    if isinstance(address, App):
+        raise SetupError("connect() takes a Ray cluster's address. To run an App, use start(app).")
+    given = Settings.given(**{"ray_address": address} | settings)
     async with on_a_thread(ray_session(given.ray_address or "auto")), joined(given) as router:
         yield await Client.over(router)
 

@@ -80,12 +80,27 @@ def _blame(what: str) -> Iterator[None]:
         raise DefinitionError(f"{what}: {error}.") from None
 
 
+def _check_method(what: str, given: object, method: str, parameters: str) -> None:
+    if inspect.isclass(given) or not inspect.iscoroutinefunction(getattr(given, method, None)):
+        raise DefinitionError(f"{what} must be an object with async def {method}({parameters}).")
+
+
 def _check_options(options: Options) -> None:
     if not isinstance(options.limits, Limits):
         raise DefinitionError("limits takes a Limits, as in limits=Limits(card_seconds=600).")
+    if not isinstance(options.senders, Mapping):
+        raise DefinitionError('senders takes a sender for each destination, as in {"bank": HttpSender(url)}.')
     for name, sender in options.senders.items():
-        if inspect.isclass(sender) or not inspect.iscoroutinefunction(getattr(sender, "send", None)):
-            raise DefinitionError(f"The sender {name!r} must be an object with async def send(message).")
+        _check_method(f"The sender {name!r}", sender, "send", "message")
+    if options.knowledge is not None:
+        _check_method("knowledge", options.knowledge, "search", "caller, question")
+    if not isinstance(options.directory, Directory):
+        raise DefinitionError("directory takes an instance of a subclass of Directory.")
+    if not isinstance(options.wording, Mapping):
+        raise DefinitionError('wording takes texts by language, as in {"it": {...}}.')
+    for name in ("verifier", "clock", "faults", "tracing"):
+        if (function := getattr(options, name)) is not None and not callable(function):
+            raise DefinitionError(f"{name} takes a function.")
     if not isinstance(options.reply_codes, ReplyCodes | None):
         raise DefinitionError("reply_codes takes ReplyCodes(), or ReplyCodes(ceiling=a_risk).")
     observe = getattr(options.observer, "observe", None)
@@ -96,8 +111,6 @@ def _check_options(options: Options) -> None:
         raise DefinitionError(
             "An observer must be an object with a method observe(signal) that is not async."
         )
-    if options.tracing is not None and not callable(options.tracing):
-        raise DefinitionError("tracing takes a function that returns an OpenTelemetry TracerProvider.")
     if options.tracing and not find_spec("opentelemetry"):
         raise DefinitionError("tracing needs OpenTelemetry: pip install 'turnledger[tracing]'.")
 
@@ -106,13 +119,17 @@ class App:
     """Takes workflows, and the fields of `Options` by keyword."""
 
     def __init__(self, *workflows: Workflow[Any], **options: Any) -> None:
-        if unknown := options.keys() - {option.name for option in fields(Options)}:
-            raise DefinitionError(f"App has no option {unknown.pop()!r}.")
+        known = [option.name for option in fields(Options)]
+        if unknown := options.keys() - known:
+            raise DefinitionError(
+                f"App has no option {min(unknown)!r}. It has: {', '.join(known)}. "
+                "Settings, such as model and database_url, go to start()."
+            )
         self._build(workflows, Options(**options))
 
     def but(self, **options: Any) -> "App":
         """The same workflows under other options."""
-        return App(*self.workflows.values(), **vars(replace(self.options, **options)))
+        return App(*self.workflows.values(), **vars(self.options) | options)
 
     def __getstate__(self) -> _State:
         """Senders hold secrets and sockets, and a host needs only their names."""

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,6 +22,9 @@ Projector = TypeVar("Projector", bound=Callable[..., View])
 
 
 class OperationOptions(TypedDict, total=False):
+    name: str
+    description: str
+    creates: bool
     version: int
     risk: Risk
     confirmation: Confirmation
@@ -35,9 +38,29 @@ class OperationOptions(TypedDict, total=False):
     emits: Sequence[type[Event]]
 
 
-def _needs_parentheses(decorator: str, bare: object) -> None:
-    if bare is not None:
-        raise DefinitionError(f"Write @workflow.{decorator}() with parentheses, and its options by keyword.")
+class QueryOptions(TypedDict, total=False):
+    name: str
+    description: str
+    says: Sequence[str]
+    on_case: bool
+    offers: str | None
+    arguments: type[BaseModel] | None
+
+
+def _decorator(
+    kind: str, declare: Callable[[Any], None], bare: object, options: Mapping[str, Any], known: Sequence[str]
+) -> Any:
+    """Serves `@workflow.kind` and `@workflow.kind(...)` alike."""
+    if unknown := options.keys() - known:
+        raise DefinitionError(f"@workflow.{kind} has no option {min(unknown)!r}. It has: {', '.join(known)}.")
+
+    def decorate(function: object) -> object:
+        if not callable(function):
+            raise DefinitionError(f"@workflow.{kind} goes on a function, and takes its options by keyword.")
+        declare(function)
+        return function
+
+    return decorate if bare is None else decorate(bare)
 
 
 class Workflow(Generic[S]):
@@ -75,77 +98,63 @@ class Workflow(Generic[S]):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "codec"}
 
-    def operation(
-        self,
-        bare: None = None,
-        /,
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        creates: bool = False,
-        **options: Unpack[OperationOptions],
-    ) -> Callable[[F], F]:
+    @overload
+    def operation(self, bare: F, /) -> F: ...
+
+    @overload
+    def operation(self, /, **options: Unpack[OperationOptions]) -> Callable[[F], F]: ...
+
+    def operation(self, bare: object = None, /, **options: Any) -> Any:
         """Declares a pure function that edits a draft of the state and returns events.
 
         One that `creates` its case takes no state, and returns the new one with its events.
         """
-        _needs_parentheses("operation", bare)
-        known = ["name", "description", "creates", *OperationOptions.__annotations__]
-        if unknown := options.keys() - known:
-            raise DefinitionError(f"An operation has no option {min(unknown)!r}. It has: {', '.join(known)}.")
+        state = None if options.pop("creates", False) else self.state
 
-        def declare(function: F) -> F:
-            self.operations.append(
-                Operation(
-                    workflow=self.name,
-                    name=name or function.__name__,
-                    function=function,
-                    state=None if creates else self.state,
-                    description=description or inspect.getdoc(function) or "",
-                    **options,
-                )
-            )
-            return function
+        def declare(function: Callable[..., Any]) -> None:
+            self.operations.append(Operation(state=state, **self._declared(function, options)))
 
-        return declare
+        return _decorator("operation", declare, bare, options, list(OperationOptions.__annotations__))
 
-    def query(
-        self,
-        bare: None = None,
-        /,
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        says: Sequence[str] = (),
-        on_case: bool = True,
-        offers: str | None = None,
-        arguments: type[BaseModel] | None = None,
-    ) -> Callable[[F], F]:
+    @overload
+    def query(self, bare: F, /) -> F: ...
+
+    @overload
+    def query(self, /, **options: Unpack[QueryOptions]) -> Callable[[F], F]: ...
+
+    def query(self, bare: object = None, /, **options: Any) -> Any:
         """Declares a read-only lookup that returns text or rows. Rows can be picked for `offers`."""
-        _needs_parentheses("query", bare)
+        state = self.state if options.pop("on_case", True) else None
 
-        def declare(function: F) -> F:
-            self.queries.append(
-                Query(
-                    workflow=self.name,
-                    name=name or function.__name__,
-                    function=function,
-                    state=self.state if on_case else None,
-                    description=description or inspect.getdoc(function) or "",
-                    says=says,
-                    offers=offers,
-                    arguments=arguments,
-                )
-            )
-            return function
+        def declare(function: Callable[..., Any]) -> None:
+            self.queries.append(Query(state=state, **self._declared(function, options)))
 
-        return declare
+        return _decorator("query", declare, bare, options, list(QueryOptions.__annotations__))
 
-    def projection(self, function: Projector) -> Projector:
+    @overload
+    def projection(self, bare: Projector, /) -> Projector: ...
+
+    @overload
+    def projection(self, /) -> Callable[[Projector], Projector]: ...
+
+    def projection(self, bare: object = None, /) -> Any:
         """Declares where a case stands: a function of the state, and optionally a `Say`, to a `View`."""
-        self._project = function
-        self._project_takes_say = len(inspect.signature(function).parameters) > 1
-        return function
+
+        def declare(function: Callable[..., View]) -> None:
+            parameters = inspect.signature(function).parameters
+            if inspect.iscoroutinefunction(function) or not parameters:
+                raise DefinitionError(f"The projection of {self.name} must be a plain function of the state.")
+            self._project, self._project_takes_say = function, len(parameters) > 1
+
+        return _decorator("projection", declare, bare, {}, [])
+
+    def _declared(self, function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+        return options | {
+            "workflow": self.name,
+            "function": function,
+            "name": options.get("name") or function.__name__,
+            "description": options.get("description") or inspect.getdoc(function) or "",
+        }
 
     @property
     def has_projection(self) -> bool:

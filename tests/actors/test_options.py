@@ -2,7 +2,7 @@ import pytest
 
 from tests.recovery.parcels import Parcel, Remote, app, parcels
 from tests.shop import codes
-from turnledger import Act, DefinitionError
+from turnledger import Act, DefinitionError, Directory
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,12 @@ from turnledger import Act, DefinitionError
         {"senders": {"post": print}},
         {"reply_codes": True},
         {"tracing": True},
+        {"senders": [Remote()]},
+        {"directory": Directory},
+        {"knowledge": ["a passage"]},
+        {"wording": "it"},
+        {"clock": "noon"},
+        {"model": "openai:gpt-5"},
     ],
 )
 def test_an_option_of_the_wrong_kind_is_refused_by_name(options):

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel
 
-from turnledger import App, DefinitionError, Event, Workflow
+from turnledger import App, DefinitionError, Event, View, Workflow
 
 
 class State(BaseModel):
@@ -31,8 +31,11 @@ def test_a_label_or_an_owner_must_be_a_plain_function(option):
 @pytest.mark.parametrize(
     ("slip", "cause"),
     [
-        (lambda workflow: workflow.operation(count), "with parentheses"),
-        (lambda workflow: workflow.query(count), "with parentheses"),
+        (lambda workflow: workflow.operation("count"), "options by keyword"),
+        (lambda workflow: workflow.query(["how many"]), "options by keyword"),
+        (lambda workflow: workflow.query(say=["how many"]), "no option 'say'"),
+        (lambda workflow: workflow.projection(_later), "plain function of the state"),
+        (lambda workflow: workflow.projection(lambda: None), "plain function of the state"),
         (lambda workflow: workflow.operation(say=["count"]), "no option 'say'"),
         (lambda workflow: (workflow.operation(asks="How many?")(count), App(workflow)), "asks must map"),
     ],
@@ -40,3 +43,20 @@ def test_a_label_or_an_owner_must_be_a_plain_function(option):
 def test_a_slip_in_a_decorator_says_what_to_write(slip, cause):
     with pytest.raises(DefinitionError, match=cause):
         slip(Workflow("order", State))
+
+
+@pytest.mark.parametrize("written", [lambda decorator: decorator, lambda decorator: decorator()])
+def test_a_decorator_means_the_same_with_and_without_parentheses(written):
+    def total(state: State) -> str:
+        return str(state.count)
+
+    def stands(state):
+        return View("counting")
+
+    workflow = Workflow("order", State)
+    declared = {workflow.operation: count, workflow.query: total, workflow.projection: stands}
+    assert [written(decorator)(function) for decorator, function in declared.items()] == [*declared.values()]
+    app = App(workflow)
+    assert app.operations["order.count"].policy.confirmation == "explicit_click"
+    assert list(app.queries) == ["order.total"]
+    assert workflow.view(b"{}", app.say("en")).phase == "counting"
