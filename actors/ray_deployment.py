@@ -102,12 +102,16 @@ async def deployed(app: App, given: Settings, url: str) -> AsyncIterator[Router]
 
 
 async def _start(maker: HostMaker, release: dict[str, str] | None = None) -> None:
-    handles = []
+    handles: list[Any] = []
+    making = asyncio.ensure_future(
+        asyncio.to_thread(handles.extend, map(maker.start, range(maker.generation.hosts)))
+    )
     try:
-        for index in range(maker.generation.hosts):
-            handles.append(await asyncio.to_thread(maker.start, index))
+        await asyncio.shield(making)
         await until_ready(handles, release)
     except BaseException:
+        # Hosts are detached, so one that is made after a cancellation would stay on the cluster.
+        await asyncio.wait([making])
         await end(handles, seconds=2)
         await _until_unlisted(maker.generation.namespace, {maker.generation})
         raise
@@ -146,10 +150,12 @@ async def retire(namespace: str, keep: Generation | None = None) -> int:
     """Drains and ends a deployment's hosts, and returns their number."""
     found = {g: hosts for g, hosts in (await asyncio.to_thread(generations, namespace)).items() if g != keep}
 
-    def handles() -> list[Any]:
-        return [generation.handle(index) for generation, hosts in found.items() for index in hosts]
-
-    await end(retired := await asyncio.to_thread(handles))
+    retired = []
+    for generation, hosts in found.items():
+        for index in hosts:
+            with suppress(ValueError):  # Another process has ended it meanwhile.
+                retired.append(await asyncio.to_thread(generation.handle, index))
+    await end(retired)
     await _until_unlisted(namespace, set(found))
     return len(retired)
 

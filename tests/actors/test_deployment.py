@@ -4,6 +4,8 @@ import asyncio
 import os
 import signal
 import sys
+import threading
+import time
 from itertools import count
 
 import psutil
@@ -13,7 +15,7 @@ import ray
 from tests.shop import Order, app, codes, customer, noting, orders
 from turnledger import NotFound, SetupError, Unavailable, Understanding, connect, start
 from turnledger.actors.ray_deployment import retire
-from turnledger.actors.ray_hosts import generations
+from turnledger.actors.ray_hosts import HostMaker, generations
 from turnledger.actors.ray_session import ray_session
 from turnledger.journal.scratch import scratch_database
 from turnledger.testing.faults import host_pids
@@ -81,6 +83,36 @@ async def test_hosts_outlive_their_starter_and_serve_a_process_that_lacks_the_ap
     stranger = await asyncio.create_subprocess_exec(*arguments, cwd=tmp_path, stdout=asyncio.subprocess.PIPE)
     printed, _ = await stranger.communicate()
     assert printed.decode().splitlines()[-2:] == ["Noted: from afar", "['from afar'] False"]
+
+
+async def test_a_process_that_uses_one_cluster_is_not_given_that_one_in_place_of_another(cluster):
+    with pytest.raises(SetupError, match="already uses another Ray"):
+        async with connect(ray_address="127.0.0.1:9"):
+            pass
+
+
+async def test_a_start_that_is_cancelled_while_it_makes_a_host_leaves_none(cluster, monkeypatch):
+    began, made, make = threading.Event(), threading.Event(), HostMaker.start
+
+    def make_slowly(maker, index):
+        began.set()
+        time.sleep(0.3)
+        try:
+            return make(maker, index)
+        finally:
+            made.set()
+
+    async def deploy():
+        async with start(app, hosts=1, **cluster):
+            pass
+
+    monkeypatch.setattr(HostMaker, "start", make_slowly)
+    starting = asyncio.create_task(deploy())
+    assert await asyncio.to_thread(began.wait, 60)
+    starting.cancel()
+    await asyncio.wait([starting])
+    assert await asyncio.to_thread(made.wait, 60)
+    assert generations(cluster["name"]) == {}
 
 
 async def test_a_new_release_replaces_the_hosts_under_load_with_no_lost_or_doubled_turn(cluster):
