@@ -4,11 +4,12 @@ import asyncio
 import os
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from threading import Thread
 
 from turnledger.actors.chat import Chat, Parts
-from turnledger.cli.replies import Choice, choices_of, show
+from turnledger.cli.replies import Choice, show
 from turnledger.cli.terminal import output, plain
 from turnledger.domain.blocks import Offer, Reply
 from turnledger.domain.errors import InvalidInput, TurnledgerError
@@ -35,15 +36,37 @@ class Dialogue:
             'Type a message, or the number of a choice. "help" lists what you can ask. Ctrl-D leaves.',
             style="dim",
         )
-        self._show_turns(await self._chat.turns(limit=TURNS_RELOADED))
+        for turn in await self._chat.turns(limit=TURNS_RELOADED):
+            self._show_past(turn, () if turn.by_user else self._choices)
         Thread(target=self._read_lines, args=[asyncio.get_running_loop()], daemon=True).start()
-        while (line := await self._prompt("> ")) is not None:
+        while (line := await self._next_message()) is not None:
             try:
                 if line:
                     await self._take(line)
-                self._show_turns(await self._chat.turns(after=self._cursor))
+                for turn in await self._chat.turns(after=self._cursor):
+                    self._show_past(turn, self._choices)
             except TurnledgerError as error:
                 self._console.print(plain(f"{error.code}: {error}", "red"))
+
+    async def _next_message(self) -> str | None:
+        following = asyncio.create_task(self._follow())
+        try:
+            return await self._prompt("> ")
+        finally:
+            following.cancel()
+
+    async def _follow(self) -> None:
+        """Shows what arrives from outside. A number that the user is about to type keeps its meaning."""
+        while True:
+            with suppress(TurnledgerError):
+                async for turn in self._chat.follow(after=self._cursor):
+                    is_new = turn.reply is not None and turn.id not in self._shown
+                    if is_new:
+                        self._console.print()
+                    self._show_past(turn, self._choices)
+                    if is_new:
+                        self._console.print(plain("> ", "bold"), end="")
+            await asyncio.sleep(1)
 
     def _read_lines(self, loop: asyncio.AbstractEventLoop) -> None:
         # A file of its own: a daemon thread that holds sys.stdin's lock can abort the interpreter's exit.
@@ -52,13 +75,13 @@ class Dialogue:
                 loop.call_soon_threadsafe(self._lines.put_nowait, line.strip())
             loop.call_soon_threadsafe(self._lines.put_nowait, None)
 
-    async def _prompt(self, text: str) -> str | None:
+    async def _prompt(self, text: str, *, secret: bool = False) -> str | None:
         self._console.print(plain(text, "bold"), end="")
         line = await self._lines.get()
         if line is None:
             self._lines.put_nowait(None)
         if line is None or not sys.stdin.isatty():
-            self._console.print(plain(line or ""))
+            self._console.print(plain("" if secret else line or ""))
         return line
 
     async def _take(self, line: str) -> None:
@@ -92,22 +115,19 @@ class Dialogue:
             card=card.id, option=option, revision=card.revision, text=text, selected=tuple(selected)
         )
         needs_proof = card.kind in NEEDS_PROOF and button == card.options[0]
-        return await self._prompt("Proof: ") if needs_proof else None
+        return await self._prompt("Proof: ", secret=True) if needs_proof else None
 
-    def _show_turns(self, turns: list[PastTurn]) -> None:
-        """What was said before this start, or has arrived from outside since the last reply."""
-        for turn in turns:
-            if turn.reply is None:
-                break
-            self._cursor = turn.cursor
-            if turn.id not in self._shown:
-                if turn.input:
-                    acts = ", ".join(act.operation for act in turn.input.acts)
-                    said = turn.input.text or (turn.input.click.option if turn.input.click else acts)
-                    self._console.print(plain(f"> {said}", "bold"))
-                self._show(turn.reply)
+    def _show_past(self, turn: PastTurn, earlier: Sequence[Choice]) -> None:
+        if turn.reply is None:
+            return
+        self._cursor = turn.cursor
+        if turn.id not in self._shown:
+            if turn.input:
+                acts = ", ".join(act.operation for act in turn.input.acts)
+                said = turn.input.text or (turn.input.click.option if turn.input.click else acts)
+                self._console.print(plain(f"> {said}", "bold"))
+            self._show(turn.reply, earlier)
 
-    def _show(self, reply: Reply) -> None:
+    def _show(self, reply: Reply, earlier: Sequence[Choice] = ()) -> None:
         self._shown.add(reply.turn_id)
-        self._choices = choices_of(reply)
-        show(self._console, reply)
+        self._choices = show(self._console, reply, earlier)

@@ -1,5 +1,7 @@
 """Shows a reply in the terminal, with whatever can be picked as numbered choices."""
 
+from collections.abc import Sequence
+
 from rich.console import Console, Group
 from rich.panel import Panel
 from rich.text import Text
@@ -10,13 +12,14 @@ from turnledger.domain.blocks import Button, Card, Offer, Reply
 Choice = tuple[Card, Button] | Offer
 
 
-def choices_of(reply: Reply) -> list[Choice]:
+def _choices_of(reply: Reply) -> list[Choice]:
     buttons = [(card, button) for card in reply.cards for button in (*card.choices, *card.options)]
     return [*buttons, *reply.offers]
 
 
-def show(console: Console, reply: Reply) -> None:
-    choices = choices_of(reply)
+def show(console: Console, reply: Reply, earlier: Sequence[Choice] = ()) -> list[Choice]:
+    """Returns the choices in the order of their numbers. The `earlier` ones keep theirs."""
+    choices = [*earlier, *(choice for choice in _choices_of(reply) if choice not in earlier)]
 
     def numbered(choice: Choice, label: str) -> Text:
         return Text.assemble((f"[{choices.index(choice) + 1}] ", "bold cyan"), plain(label))
@@ -40,3 +43,4 @@ def show(console: Console, reply: Reply) -> None:
             console.print(plain(block.text))
     for offer in reply.offers:
         console.print(numbered(offer, offer.label))
+    return choices
