@@ -11,14 +11,7 @@ from turnledger.domain.errors import SetupError
 from turnledger.journal.embedded_folder import Folder
 from turnledger.journal.embedded_server import ROLE, Server, postgres_bin, spawn
 
-__all__ = ["embedded_postgres", "postgres_bin"]
-
-# The package's own __init__ is not run: it loads the whole API, of which the keeper needs nothing.
-KEEPER = """\
-import importlib.util as u, sys
-sys.modules["turnledger"] = u.module_from_spec(u.find_spec("turnledger"))
-from turnledger.journal.embedded_keeper import keep
-keep(sys.argv[1])"""
+__all__ = ["embedded_postgres", "holds_database", "postgres_bin"]
 
 
 @contextmanager
@@ -42,12 +35,20 @@ def embedded_postgres(data_dir: Path) -> Iterator[str]:
         yield f"postgresql://{ROLE}@/postgres?host={quote(str(socket_dir), safe='')}&port=5432"
 
 
+def holds_database(data_dir: Path) -> bool:
+    """A folder that cannot be read counts as holding one, so that opening it names the cause."""
+    try:
+        return (data_dir.expanduser() / "postgres" / "cluster").exists()
+    except OSError:
+        return True
+
+
 def _ensure_keeper(folder: Folder) -> None:
     if folder.keeper.is_held() and folder.keeper.read():
         return
     with folder.keeper.handed_over() as lock:
         folder.keeper.write("wanted")
-        command = [sys.executable, "-P", "-c", KEEPER, str(folder.path)]
+        command = [sys.executable, "-P", "-m", "turnledger.journal.embedded_keeper", str(folder.path)]
         # The keeper must find this package wherever the caller found it.
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         spawn(command, lock, log=folder.log, env={**os.environ, "PYTHONPATH": search_path})

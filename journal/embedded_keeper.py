@@ -33,3 +33,7 @@ def _tend(folder: Folder, server: Server) -> None:
         folder.keeper.write("")
     elif not server.is_healthy():
         server.restart()
+
+
+if __name__ == "__main__":
+    keep(sys.argv[1])

@@ -1,5 +1,6 @@
 """turnledger demo"""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -22,8 +23,11 @@ def demo(
     from turnledger.actors.settings import Settings
     from turnledger.cli.demo_story import tell
 
+    # They name the user's own database and model, and what the demo writes to a journal stays there.
+    for variable in [name for name in os.environ if name.upper().startswith("TURNLEDGER_")]:
+        del os.environ[variable]
     with TemporaryDirectory(prefix="turnledger-demo-") as scratch:
-        settings = Settings.given(data_dir=data_dir, database_url=database_url, ray_address=ray_address)
-        if "data_dir" not in settings.model_fields_set:
-            settings = settings.model_copy(update={"data_dir": Path(scratch, "data")})
+        settings = Settings.given(
+            data_dir=data_dir or Path(scratch, "data"), database_url=database_url, ray_address=ray_address
+        )
         run(tell(settings, Path(scratch, "faults")))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from inspect import iscoroutinefunction
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -57,7 +58,12 @@ def load_app(name: str) -> "App":
 
 async def seed(name: str, client: "Client", account: str, user: str) -> None:
     """Runs the application's `seed`, if its module has one, so that a trial has cases to talk about."""
-    if function := getattr(load_module(name), "seed", None):
+    from turnledger.domain.errors import SetupError
+
+    module = load_module(name)
+    if function := getattr(module, "seed", None):
+        if not iscoroutinefunction(function):
+            raise SetupError(f"{module.__name__}.seed must be: async def seed(client, account, user).")
         await function(client, account, user)
 
 
@@ -66,13 +72,13 @@ def existing_database(database_url: str | None, data_dir: Path | None) -> Iterat
     """For commands that look at stored data, and must not make an empty database by a slip."""
     from turnledger.actors.settings import Settings
     from turnledger.domain.errors import SetupError
-    from turnledger.journal.embedded import embedded_postgres
+    from turnledger.journal.embedded import embedded_postgres, holds_database
 
     settings = Settings.given(database_url=database_url, data_dir=data_dir)
     if settings.database_url:
         yield settings.database_url
-    elif not settings.data_dir.is_dir():
-        raise SetupError(f"There is no data folder {settings.data_dir}. Give --data-dir or --database-url.")
+    elif not holds_database(settings.data_dir):
+        raise SetupError(f"There is no database in {settings.data_dir}. Give --data-dir or --database-url.")
     else:
         with embedded_postgres(settings.data_dir) as url:
             yield url

@@ -10,8 +10,9 @@ import pytest
 
 @pytest.fixture
 def cli(tmp_path):
-    def run(*arguments, typed="", module="turnledger.cli", python=()):
+    def run(*arguments, typed="", module="turnledger.cli", python=(), **variables):
         environment = {name: value for name, value in os.environ.items() if name != "TURNLEDGER_DATABASE_URL"}
+        environment |= variables
         command = [sys.executable, *python, "-m", module, *arguments]
         return subprocess.run(
             command, input=typed, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
@@ -27,8 +28,8 @@ def test_help_imports_neither_ray_nor_the_runtime(cli):
     assert imported & {"ray", "psycopg", "pydantic", "fastapi"} == set()
 
 
-def test_the_demo_shows_one_effect_for_each_refund_and_leaves_nothing(cli, tmp_path):
-    done = cli("demo")
+def test_the_demo_shows_one_effect_for_each_refund_and_leaves_nothing(cli, tmp_path, database_url, sql):
+    done = cli("demo", TURNLEDGER_DATABASE_URL=database_url)
     assert done.returncode == 0, done.stderr
     assert re.findall(r"balance €(\d+), revision (\d)", done.stdout) == [
         ("109", "3"),
@@ -44,6 +45,7 @@ def test_the_demo_shows_one_effect_for_each_refund_and_leaves_nothing(cli, tmp_p
         assert re.search(expected, done.stdout)
     assert len(re.findall("credited .* click by customer", done.stdout)) == 2
     assert list(tmp_path.iterdir()) == []
+    assert sql("SELECT to_regnamespace('turnledger')") == [(None,)]
 
 
 def test_init_writes_an_application_that_passes_its_tests_and_chats_across_a_restart(cli):
@@ -69,3 +71,9 @@ def test_init_writes_an_application_that_passes_its_tests_and_chats_across_a_res
 def test_a_wrong_application_name_is_a_plain_error(cli, name, cause):
     done = cli("chat", "--app", name)
     assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_a_command_that_looks_at_stored_data_makes_no_database_in_a_wrong_folder(cli, tmp_path):
+    done = cli("audit", "verify", "--data-dir", ".")
+    assert (done.returncode, "no database in ." in done.stderr) == (2, True)
+    assert list(tmp_path.iterdir()) == []
