@@ -41,10 +41,11 @@ setup_commands:
     --force-reinstall --no-deps turnledger
   - ~/turnledger/venv/bin/pip install --quiet --no-index --find-links ~/turnledger/wheels turnledger
   # Ray runs each command, those of `ray exec` and `ray down` too, in a shell that reads ~/.bashrc.
+  # sed drops the byte-order mark and the carriage returns of a secrets file that was saved on Windows.
   - >-
     printf '%s\n'
     '. ~/turnledger/venv/bin/activate'
-    'set -a; . ~/turnledger/secrets.env; set +a'
+    'set -a; . <(sed "1s/^\xEF\xBB\xBF//; s/\r$//" ~/turnledger/secrets.env); set +a'
     'export PYTHONPATH=~/turnledger/app TURNLEDGER_RAY_ADDRESS=auto'
     > ~/turnledger/profile
   - grep -qsF turnledger/profile ~/.bashrc || echo '. ~/turnledger/profile' >> ~/.bashrc

@@ -1,7 +1,9 @@
 """cluster.yaml, read as Ray reads it. benchmarks/cluster.py launches it."""
 
 import json
+import os
 import shlex
+import subprocess
 from importlib.resources import files
 from pathlib import Path
 
@@ -68,3 +70,17 @@ def test_a_lost_node_is_noticed_well_before_callers_give_up_and_hosts_run_as_emb
     assert one_check * given["health_check_failure_threshold"] <= 10_000
     for name in ("worker_niceness", "kill_worker_timeout_milliseconds"):
         assert given[name] == SYSTEM_CONFIG[name]
+
+
+@pytest.mark.parametrize(("mark", "ending"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_node_reads_the_same_secrets_however_the_file_was_saved(config, tmp_path, mark, ending):
+    folder = tmp_path / "turnledger"
+    (folder / "venv" / "bin").mkdir(parents=True)
+    (folder / "venv" / "bin" / "activate").touch()
+    (folder / "secrets.env").write_bytes(f"{mark}FIRST='pä ss'{ending}{ending}LAST='b'{ending}".encode())
+    [write] = [command for command in config["setup_commands"] if command.startswith("printf")]
+    script = f"{write}; . ~/turnledger/profile; printenv FIRST LAST"
+    done = subprocess.run(
+        ["bash", "-c", script], env={"HOME": tmp_path, "PATH": os.defpath}, capture_output=True
+    )
+    assert (done.stdout.decode(), done.stderr) == ("pä ss\nb\n", b"")
