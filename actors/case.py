@@ -1,5 +1,6 @@
 """The case actor: one batch at a time, at the revision that the batch expects."""
 
+from collections.abc import Awaitable
 from functools import partial
 
 from turnledger.actors.services import Services
@@ -14,21 +15,19 @@ class CaseActor:
         self._services = services
         self._revisions: dict[CaseKey, int] = {}
 
-    async def commit(self, batch: Batch) -> Committed:
+    def commit(self, batch: Batch) -> Awaitable[Committed]:
         if (spans := self._services.spans) and batch.trace is not None:
             commit, workflow = partial(self._commit, batch), min(batch.seen).workflow
-            return await spans.around(
-                "case", batch.trace, commit, workflow=workflow, commands=len(batch.commands)
-            )
-        return await self._commit(batch)
+            return spans.around("case", batch.trace, commit, workflow=workflow, commands=len(batch.commands))
+        return self._commit(batch)
 
     async def _commit(self, batch: Batch) -> Committed:
         # Revisions only rise, so one that this actor has passed needs no trip to be refused. If the
         # winner was this very batch, sent twice, the turn's delivery is fenced and finds that out.
-        if batch.lease and any(
-            seen.revision < self._revisions.get(case, 0) for case, seen in batch.seen.items()
-        ):
-            raise Conflict(CONFLICT, code="revision_conflict")
+        for case, seen in batch.seen.items() if batch.lease else ():
+            if seen.revision < self._revisions.get(case, 0):
+                raise Conflict(CONFLICT, code="revision_conflict")
         written = await self._services.writer.commit(run_batch(self._services.app, batch))
-        self._revisions.update((snapshot.case, snapshot.revision) for snapshot in written or ())
+        for snapshot in written or ():
+            self._revisions[snapshot.case] = snapshot.revision
         return written

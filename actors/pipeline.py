@@ -21,6 +21,7 @@ from turnledger.domain.errors import Conflict, Defect, Unavailable
 from turnledger.domain.events import RecordedEvent
 from turnledger.domain.follow_up import FollowUp, follow_up
 from turnledger.domain.plan import Ending, Memory, Plan
+from turnledger.domain.receipts import check_claims
 from turnledger.domain.reduce import reduce
 from turnledger.domain.reply_codes import code_sent, with_codes
 from turnledger.domain.scene import Outcome, Scene
@@ -150,6 +151,7 @@ class Attempt:
             card_status=plan.click.status if plan.click else None,
             owner=turn.caller.user,
             trace=self._services.spans.carrier() if self._services.spans else None,
+            dry_runs=scene.dry_runs,
         )
         try:
             async with asyncio.timeout(scene.app.limits.commit_seconds):
@@ -241,8 +243,7 @@ class Attempt:
         calls: int,
     ) -> str:
         ids = tuple(event.id for event in events)
-        if not {event for receipt in reply.receipts for event in receipt.event_ids} <= set(ids):
-            raise Defect("A receipt cites an event that was not read back")
+        check_claims(reply, ids)
         self._reach("composed")
         self._services.fault("before_response_persistence")
         ending = Ending(

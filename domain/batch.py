@@ -1,11 +1,10 @@
 """A turn's commands, run in order into one bundle that commits whole or not at all."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from turnledger.domain.app import App
-from turnledger.domain.cases import Binding, Snapshot
+from turnledger.domain.cases import Snapshot
 from turnledger.domain.commands import Command, Effect, run
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.values import CaseKey
@@ -18,8 +17,7 @@ class Lease(NamedTuple):
     attempt: int
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(NamedTuple):
     """What a case actor is asked to do. `seen` is checked against the database inside the commit.
 
     With no lease, the commands belong to no turn and are journaled by the commit itself.
@@ -35,6 +33,8 @@ class Batch:
     """Owns the cases that the batch creates."""
     trace: dict[str, str] | None = None
     """The span of the turn's attempt, for a case actor on another host."""
+    dry_runs: Mapping[str, Effect] | None = None
+    """By command id. An operation is pure, so one that ran on these very states need not run again."""
 
 
 class NewState(NamedTuple):
@@ -43,15 +43,10 @@ class NewState(NamedTuple):
     owner: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Bundle:
+class Bundle(NamedTuple):
     batch: Batch
     effects: Sequence[Effect]
     states: Mapping[CaseKey, NewState]
-
-    @property
-    def expected(self) -> list[Binding]:
-        return [snapshot.binding for snapshot in self.batch.seen.values()]
 
 
 def run_batch(app: App, batch: Batch) -> Bundle:
@@ -61,10 +56,12 @@ def run_batch(app: App, batch: Batch) -> Bundle:
     for command in batch.commands:
         if not command.policy.satisfied_by(command.origin):
             raise Defect(f"The origin of {command.operation} does not satisfy its policy")
-        try:
-            effect = run(app, batch.account, command, states)
-        except Refused as refusal:
-            raise Defect(f"{command.operation} refused what its dry run had allowed") from refusal
+        effect = batch.dry_runs.get(command.id) if batch.dry_runs else None
+        if effect is None or not effect.before.items() <= states.items():
+            try:
+                effect = run(app, batch.account, command, states)
+            except Refused as refusal:
+                raise Defect(f"{command.operation} refused what its dry run had allowed") from refusal
         effects.append(effect)
         states |= effect.states
         written |= effect.states

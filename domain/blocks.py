@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from turnledger.domain.acts import Act, Basis
 from turnledger.domain.errors import InvalidInput
@@ -149,13 +149,6 @@ def notice(code: str, text: str) -> Notice:
 class Reply(Value):
     turn_id: str
     blocks: tuple[Block, ...]
-
-    @model_validator(mode="after")
-    def _receipts_are_distinct(self) -> "Reply":
-        ids = [receipt.id for receipt in self.receipts]
-        if len(ids) != len(set(ids)):
-            raise ValueError("two receipts share an id")
-        return self
 
     @property
     def receipts(self) -> list[Receipt]:

@@ -121,7 +121,7 @@ async def _still_true(draft: Draft, body: CardBody, option: CardOption) -> bool:
         if not (
             (now.command.arguments, now.command.further) == (then.arguments, then.further)
             and same_but_later(then.facts, now.command.facts, elapsed)
-            and same_but_later(previewed.effect, now.effect.summary(now.before), elapsed, days=days)
+            and same_but_later(previewed.effect, now.effect.summary(), elapsed, days=days)
         ):
             return False
         states |= now.effect.states
@@ -130,7 +130,7 @@ async def _still_true(draft: Draft, body: CardBody, option: CardOption) -> bool:
 
 def _shows_a_moved_date(body: CardBody, previewed: Previewed, now: DryRun, say: Say) -> bool:
     """A date may follow the clock past midnight, but not one that the user read on the card."""
-    moved = dates_in(previewed.effect) - dates_in(now.effect.summary(now.before))
+    moved = dates_in(previewed.effect) - dates_in(now.effect.summary())
     return any(day.isoformat() in body.card.text or say.value(day) in body.card.text for day in moved)
 
 

@@ -45,7 +45,7 @@ class Command(Value):
 
     @property
     def cases(self) -> list[CaseKey]:
-        return list(dict.fromkeys((self.case, *self.further.values())))
+        return list(dict.fromkeys((self.case, *self.further.values()))) if self.further else [self.case]
 
     def context(self, app: App, account: str) -> Context:
         say = app.say(self.locale, self.timezone)
@@ -67,14 +67,15 @@ class NewSend(NamedTuple):
 
 @dataclass
 class Effect:
-    """`states` holds the new state of each case that has an event."""
+    """`states` holds the new state of each case that has an event, and `before` all that it ran on."""
 
+    before: States = field(default_factory=dict)
     states: dict[CaseKey, bytes] = field(default_factory=dict)
     events: list[NewEvent] = field(default_factory=list)
     sends: list[NewSend] = field(default_factory=list)
     proposals: list[Act] = field(default_factory=list)
 
-    def summary(self, before: States) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         """What a card previewed, as JSON, to compare with what a click would do."""
         return {
             "events": [
@@ -82,7 +83,7 @@ class Effect:
                 for new in self.events
             ],
             "changes": [
-                [*case, diff(from_json(before[case] or b"{}"), from_json(data))]
+                [*case, diff(from_json(self.before[case] or b"{}"), from_json(data))]
                 for case, data in self.states.items()
             ],
             "sends": [[send.destination, from_json(send.payload), send.answer] for send in self.sends],
@@ -93,9 +94,8 @@ def run(app: App, account: str, command: Command, states: States) -> Effect:
     """Raises `Refused` if the operation says no, and `Defect` if it misbehaves."""
     operation = app.operations[command.operation]
     signature = operation.signature
-    drafts = {
-        case: app.workflows[case.workflow].parse(data) for case in command.cases if (data := states[case])
-    }
+    effect = Effect({case: states[case] for case in command.cases})
+    drafts = {case: app.workflows[case.workflow].parse(data) for case, data in effect.before.items() if data}
     arguments = _parse(operation, "arguments", signature.codec, to_json(command.arguments))
     keywords = signature.keywords(arguments, lambda: command.context(app, account))
     for name, loader in signature.facts.items():
@@ -105,7 +105,6 @@ def run(app: App, account: str, command: Command, states: States) -> Effect:
     state = () if operation.creates else (drafts[command.case],)
     results = call(operation.key, operation.function, *state, **keywords)
 
-    effect = Effect()
     for result in _flatten(results):
         if isinstance(result, Event):
             effect.events.append(_new_event(app, operation, command, drafts, result))

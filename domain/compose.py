@@ -15,6 +15,7 @@ FOCUS_KEPT = 4
 CARDS_KEPT = 32
 PHRASES_SHOWN = 12
 
+_IF_COMMITTED = ("partial_result", "card_withdrawn")
 _ORDER = {"transition": 0, "answer": 1, "receipt": 2, "artifact": 3, "notice": 4, "card": 5, "ask": 6}
 
 
@@ -34,9 +35,9 @@ def compose(
     blocks: list[Block] = [*after.answers]
     for event in events:
         blocks += receipt_blocks(scene.app, say, event, plain=plain)
-    blocks += [n for n in plan.notices if not (failure and n.code in ("partial_result", "card_withdrawn"))]
+    blocks += [n for n in plan.notices if n.code not in _IF_COMMITTED] if failure else plan.notices
     codes = [failure] if failure else []
-    if any(event.name == SendOutcomeUnknown.event_name for event in events):
+    if SendOutcomeUnknown.event_name in [event.name for event in events]:
         codes.append("verification_in_progress")
     if len(saved) < len(after.new_cards):
         codes.append("interaction_unavailable")
@@ -96,10 +97,12 @@ def _ask(scene: Scene, read: Understanding, plan: Plan, after: FollowUp, *, has_
 
 def narrated(reply: Reply, narration: Narration) -> Reply:
     """A narrator adds prose. It cannot add, drop or reword a receipt or a card."""
-    blocks: list[Block] = [block for block in reply.blocks if block.type != "answer"]
-    for number, found in enumerate(reply.answers):
-        text = narration.answers.get(number) if found.status == "answered" else None
-        blocks.append(found.but(text=storable(text)) if text else found)
+    blocks = list(reply.blocks)
+    # The server's own reply starts with its answers.
+    for number, found in enumerate(reply.answers) if narration.answers else ():
+        if found.status == "answered" and (text := narration.answers.get(number)):
+            blocks[number] = found.but(text=storable(text))
     if narration.transition:
         blocks.append(Transition(type="transition", text=storable(narration.transition)))
-    return _reply(reply.turn_id, [*blocks, *(n for n in narration.notices if isinstance(n, Notice))])
+    blocks += [told for told in narration.notices if isinstance(told, Notice)]
+    return _reply(reply.turn_id, blocks)

@@ -17,12 +17,15 @@ from turnledger.domain.time_passing import same_but_later
 from turnledger.domain.values import CaseKey
 from turnledger.domain.wording import words
 
+_SECOND = timedelta(seconds=1)
+
 
 async def decide(draft: Draft, step: Step) -> list[Act]:
     """Returns the follow-up acts that the operation proposes."""
     operation = step.operation
     assert operation is not None
-    if any(step.index in constraint.acts for constraint in draft.understanding.constraints):
+    constraints = draft.understanding.constraints
+    if constraints and any(step.index in constraint.acts for constraint in constraints):
         # Were it left to wait for a value or a case, it would outlive the constraint.
         draft.end(step, "rejected", "blocked_by_constraint")
         return []
@@ -104,13 +107,14 @@ async def _try(draft: Draft, step: Step, operation: Operation) -> list[Act]:
         draft.end(step, "no_change", "no_change", case=draft.label(case))
     elif operation.via != "outside" and not operation.policy.allowed_in(scene.app.options.mode):
         draft.end(step, "rejected", "mode_refused")
-    elif _forbidden(draft, tried):
+    elif draft.understanding.constraints and _forbidden(draft, tried):
         draft.end(step, "rejected", "blocked_by_constraint")
     elif step.act.only_if:
         draft.wait(step, "needs_clarification", Wait([step], "boolean"))
     elif not _put_behind_card(draft, step, tried):
         step.status = "ready_to_execute"
         draft.commands.append(tried.command)
+        scene.dry_runs[step.id] = tried.effect
         draft.states |= tried.effect.states
         draft.written |= tried.effect.states
         return tried.effect.proposals
@@ -128,9 +132,7 @@ def _put_behind_card(draft: Draft, step: Step, tried: DryRun) -> bool:
     """Acts that touch a case behind a card share that card, in order."""
     policy, cases = tried.command.policy, set(tried.command.cases)
     shared = [wait for wait in draft.waits if wait.cases & cases]
-    asked = step.act.show_first or any(
-        c.kind == "ask_before_applying" for c in draft.understanding.constraints
-    )
+    asked = step.act.show_first or draft.asks_first
     if policy.satisfied_by(step.origin) and not (shared or step.insist or (asked and step.origin is DIRECT)):
         return False
     kind: CardKind = policy.card_kind
@@ -153,18 +155,28 @@ def _put_behind_card(draft: Draft, step: Step, tried: DryRun) -> bool:
     _check_repeatable(draft, tried)
     if kind == "review_changes" and wait.kind == "confirm_command":
         wait.kind = kind
-    wait.runs.append(replace(tried, command=tried.command.but(origin=DIRECT)))
+    wait.runs.append(tried._replace(command=tried.command.but(origin=DIRECT)))
     draft.wait(step, "awaiting_confirmation", wait)
     draft.states |= tried.effect.states
     return True
 
 
 def _check_repeatable(draft: Draft, tried: DryRun) -> None:
-    """An operation that draws its own random values could never match its card."""
-    scene = draft.scene
-    again = run(scene.app, scene.turn.caller.account, tried.command, tried.before)
-    if not same_but_later(tried.effect.summary(tried.before), again.summary(tried.before), timedelta()):
-        raise Defect(f"{tried.command.operation} gives another result each time; take ids from a Context")
+    """An operation whose effect differs at every run, or every second, could never match its card."""
+    scene, command, effect = draft.scene, tried.command, tried.effect
+    # One difference may be a deadline or a new minute. Two in a row are not.
+    for _ in range(2):
+        command = command.but(now=command.now + _SECOND)
+        try:
+            earlier, effect = effect, run(scene.app, scene.turn.caller.account, command, tried.before)
+        except Refused:
+            return
+        if same_but_later(earlier.summary(), effect.summary(), _SECOND):
+            return
+    raise Defect(
+        f"{command.operation} gives another result each time, so no click could match its card; "
+        "take ids from a Context, and store a time as a datetime"
+    )
 
 
 def _refused(draft: Draft, step: Step, operation: Operation, refusal: Refused) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from turnledger.domain.acts import Act, Source, Understanding
 from turnledger.domain.application_code import contain
@@ -54,14 +55,16 @@ class Step:
         )
 
 
-@dataclass(frozen=True)
-class DryRun:
+class DryRun(NamedTuple):
     command: Command
     effect: Effect
-    before: States
+
+    @property
+    def before(self) -> States:
+        return self.effect.before
 
     def previewed(self) -> Previewed:
-        return Previewed(command=self.command, effect=self.effect.summary(self.before))
+        return Previewed(command=self.command, effect=self.effect.summary())
 
 
 @dataclass(eq=False)
@@ -99,6 +102,7 @@ class Draft:
         self.scene = scene
         self.understanding = understanding
         self.say = scene.say
+        self.asks_first = "ask_before_applying" in [c.kind for c in understanding.constraints]
         self.steps: list[Step] = []
         self.states: dict[CaseKey, bytes | None] = {}
         """Where the acts so far leave each case, those behind a card included."""

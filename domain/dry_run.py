@@ -98,7 +98,7 @@ async def dry_run(
             for name, loader in signature.facts.items()
         }
         command = command.but(facts=facts)
-    return DryRun(command, run(app, turn.caller.account, command, before), before), sources
+    return DryRun(command, run(app, turn.caller.account, command, before)), sources
 
 
 async def _load(

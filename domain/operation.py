@@ -104,7 +104,7 @@ class Operation(Declared):
     asks: Mapping[str, str] = field(default_factory=dict)
     emits: Sequence[type[Event]] = ()
 
-    @property
+    @cached_property
     def creates(self) -> bool:
         return self.state is None
 

@@ -1,7 +1,7 @@
 """Receipts, made from events that were read back from the journal and from nothing else."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from turnledger.domain.app import App
 from turnledger.domain.application_code import call, log
-from turnledger.domain.blocks import Artifact, Receipt
+from turnledger.domain.blocks import Artifact, Receipt, Reply
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.events import Attachment, Event, RecordedEvent
 from turnledger.domain.turns import storable
@@ -53,6 +53,15 @@ def receipt_blocks(
     if attachment is None:
         return [receipt]
     return [receipt, Artifact(type="artifact", attachment=attachment, event_ids=receipt.event_ids)]
+
+
+def check_claims(reply: Reply, read_back: Sequence[str]) -> None:
+    """The last look at a reply, given the ids of the events that were read back."""
+    unclaimed = set(read_back)
+    for receipt in reply.receipts:
+        if not unclaimed.issuperset(receipt.event_ids):
+            raise Defect("A receipt cites an event that was not read back, or that another receipt cites")
+        unclaimed.difference_update(receipt.event_ids)
 
 
 @lru_cache(maxsize=1024)

@@ -12,6 +12,7 @@ from turnledger.domain.blocks import Notice, Reply
 from turnledger.domain.calls import ModelCall
 from turnledger.domain.cards import Settlement, StoredCard
 from turnledger.domain.cases import Binding, Directory, Snapshot
+from turnledger.domain.commands import Effect
 from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.plan import Memory, Plan, Seen
 from turnledger.domain.policy import Claim
@@ -70,6 +71,8 @@ class Scene:
     def __post_init__(self) -> None:
         self.say = self.app.say(self.turn.input.locale, self.turn.input.timezone)
         self.tokens: dict[str, CaseKey] = dict(self.replay.tokens) if self.replay else {}
+        self.dry_runs: dict[str, Effect] = {}
+        """The effect of each command that is ready to run, by its id."""
         self._read: dict[CaseKey, Binding] = {}
         self._allowed: dict[CaseKey, bool] = {}
         self._lookups: dict[str, list[str] | None] = {}
@@ -104,7 +107,8 @@ class Scene:
     async def snapshot(self, key: CaseKey) -> Snapshot:
         if key not in self.snapshots:
             await self.load([key])
-        self._read.setdefault(key, self.snapshots[key].binding)
+        if key not in self._read:
+            self._read[key] = self.snapshots[key].binding
         return self.snapshots[key]
 
     async def allows(self, key: CaseKey) -> bool:

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 _STAMP = re.compile(
-    r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|\d\d:\d\d:\d\d(?:\.\d+)?)"
+    r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|\d?\d:\d\d:\d\d(?:\.\d+)?)"
 )
 _ROUNDING = 2
 _DAY = 86_400
@@ -53,13 +53,14 @@ def _moved(then: str, now: str, seconds: float, days: int) -> bool:
     try:
         if ":" not in then:
             return (date.fromisoformat(now) - date.fromisoformat(then)).days == days
-        day = "" if "-" in then else "2000-01-01 "
-        gap = (
-            datetime.fromisoformat(day + now) - datetime.fromisoformat(day + then)
-        ).total_seconds() - seconds
+        gap = (_instant(now) - _instant(then)).total_seconds() - seconds
     except (ValueError, TypeError):
         return False
-    if day:
+    if bare := "-" not in then:
         gap = (gap + _DAY / 2) % _DAY - _DAY / 2
-    has_seconds = day or then[16:17] == ":"
-    return abs(gap) < (_ROUNDING if has_seconds else 60)
+    return abs(gap) < (_ROUNDING if bare or then[16:17] == ":" else 60)
+
+
+def _instant(stamp: str) -> datetime:
+    hour, _, rest = stamp.partition(":")
+    return datetime.fromisoformat(stamp if "-" in stamp else f"2000-01-01 {hour:0>2}:{rest}")

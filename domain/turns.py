@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from math import isfinite
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from pydantic import PositiveFloat, PositiveInt, ValidationError, field_validator
@@ -141,9 +140,18 @@ def admit_input(fields: dict[str, Any], limits: Limits) -> str:
 
 
 def _check_parts(given: TurnInput, limits: Limits) -> None:
-    parts = (given.acts, given.questions, given.constraints, given.retractions, given.attachments)
-    if not (given.text.strip() or given.click or any(parts)):
+    if given.acts or given.questions or given.constraints or given.retractions or given.attachments:
+        _check_lists(given, limits)
+    elif not (given.text.strip() or given.click):
         raise InvalidInput("The turn is empty. Send text, acts, questions or a click.")
+    if given.origin:
+        limits.check_id("case id", given.origin.id)
+    if given.click:
+        limits.check_id("card id", given.click.card)
+        limits.check_id("option id", given.click.option)
+
+
+def _check_lists(given: TurnInput, limits: Limits) -> None:
     limits.check_count("acts", len(given.acts), limits.commands)
     limits.check_count("retractions", len(given.retractions), limits.commands)
     limits.check_count("constraints", len(given.constraints), limits.commands)
@@ -162,19 +170,15 @@ def _check_parts(given: TurnInput, limits: Limits) -> None:
             limits.check_id("case id", target.case)
         if target.name is not None:
             limits.check_count("characters in a case's name", len(target.name), limits.id_characters)
-    if given.origin:
-        limits.check_id("case id", given.origin.id)
-    if given.click:
-        limits.check_id("card id", given.click.card)
-        limits.check_id("option id", given.click.option)
 
 
 def broken_link(
     acts: Sequence[Act], retractions: Sequence[Retraction], constraints: Sequence[Constraint]
 ) -> str | None:
     for number, act in enumerate(acts):
-        if any(link is not None and not 0 <= link < number for link in (act.after, act.corrects)):
-            return f"Act {number} must refer to an earlier act of the same turn."
+        for link in (act.after, act.corrects):
+            if link is not None and not 0 <= link < number:
+                return f"Act {number} must refer to an earlier act of the same turn."
     if retractions or constraints:
         marked = [r.act for r in retractions if r.act is not None] + [n for c in constraints for n in c.acts]
         if any(not 0 <= number < len(acts) for number in marked):
@@ -206,8 +210,7 @@ class Authority(Value):
 USER = Authority()
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(NamedTuple):
     id: str
     conversation: str
     caller: Caller

@@ -18,14 +18,13 @@ from turnledger.journal.names import LABEL_CHARACTERS, terms_of
 from turnledger.journal.queries import as_json, sql, uuid_array
 from turnledger.journal.rows import command_row, same_json
 from turnledger.journal.session import Connection
-from turnledger.journal.snapshots import Address, CaseRow, Tables
+from turnledger.journal.snapshots import NO_ROW, Address, CaseRow, Tables, case_rows
 from turnledger.journal.turn_steps import FENCED
 
 Committed = list[Snapshot] | None
 """The cases as the commit left them, or None if an earlier commit had already done this."""
 
 CONFLICT = "The case is no longer at the revision, or in the state, that was expected."
-_NO_ROW = CaseRow()
 
 
 class Committer:
@@ -77,7 +76,7 @@ class _Group:
         )
         self._states = states()
         self._turns = {turn: (attempt, phase) for turn, attempt, phase in turns.fetchall()}
-        self._rows = {stream: CaseRow(*rest) for stream, *rest in cases.fetchall()}
+        self._rows = case_rows(cases)
 
     def decide(self, bundle: Bundle) -> bool | TurnledgerError:
         """True to write it, False if it is already written. A resend must not conflict with itself."""
@@ -95,10 +94,11 @@ class _Group:
             if first and same_json(first, again):
                 return False
             return Conflict("Another command has this key.", code="idempotency_mismatch")
-        for case, revision, expected in bundle.expected:
+        for case, seen in batch.seen.items():
             key = (batch.account, case)
-            data, row = self._states.get(key), self._rows.get(self._streams[key], _NO_ROW)
-            if key in self._taken or row.revision != revision or (digest(data) if data else "") != expected:
+            data, row = self._states.get(key), self._rows.get(self._streams[key], NO_ROW)
+            found = digest(data) if data else ""
+            if key in self._taken or row.revision != seen.revision or found != seen.digest:
                 return Conflict(CONFLICT, code="revision_conflict")
         self._taken.update((batch.account, case) for case in bundle.states)
         return True
@@ -131,7 +131,7 @@ class _Group:
         self, bundle: Bundle, saved: dict[str, dict[Address, bytes]], rows: dict[str, list[dict[str, Any]]]
     ) -> list[StoredEvent]:
         batch, account = bundle.batch, bundle.batch.account
-        before = {case: self._rows.get(self._streams[account, case], _NO_ROW) for case in bundle.states}
+        before = {case: self._rows.get(self._streams[account, case], NO_ROW) for case in bundle.states}
         versions = {case: row.events for case, row in before.items()}
         last = {new.case: new for effect in bundle.effects for new in effect.events}
         events = []
@@ -144,7 +144,8 @@ class _Group:
                 change = None
                 if new is last[case]:
                     version = self._tables.workflows[case.workflow].version
-                    change = _change(row, self._states.get((account, case)), after, version)
+                    found = batch.seen[case].digest
+                    change = _change(row, self._states.get((account, case)), found, after, version)
                 state = encode(
                     account,
                     command,
@@ -190,7 +191,7 @@ class _Group:
         same_name = row.digest and (row.label, row.owner) == (label, state.owner)
         return {
             "stream": self._streams[account, case],
-            "new": row is _NO_ROW,
+            "new": row is NO_ROW,
             "conversation": bundle.batch.conversation,
             "revision": now.revision,
             "events": events,
@@ -205,12 +206,13 @@ class _Group:
         }
 
 
-def _change(row: CaseRow, before: bytes | None, after: bytes, version: int) -> StateChange:
+def _change(row: CaseRow, before: bytes | None, found: str, after: bytes, version: int) -> StateChange:
+    """`found` is the digest of the state before."""
     versions = (row.workflow_version or version, version)
     if before is None:
         return StateChange([[[], from_json(after)]], versions=versions)
     delta = diff(from_json(before), from_json(after))
-    if digest(before) == row.digest:
+    if found == row.digest:
         return StateChange(delta, versions=versions)
-    reason: Rebased = "adopted" if row is _NO_ROW else "outside_write" if row.digest else "erased"
+    reason: Rebased = "adopted" if row is NO_ROW else "outside_write" if row.digest else "erased"
     return StateChange(delta, before, reason, versions)

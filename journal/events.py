@@ -14,12 +14,13 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
-from psycopg.sql import SQL
+from psycopg.sql import SQL, Composed
 from pydantic_core import from_json, to_json
 
 from turnledger.domain.commands import Command, NewEvent
 from turnledger.domain.delta import Delta
 from turnledger.domain.events import RecordedEvent
+from turnledger.journal.queries import sql
 from turnledger.journal.session import Connection
 
 SCHEMA, TABLE = "turnledger", "events"
@@ -99,9 +100,10 @@ class Recorder(PostgresApplicationRecorder):
         super().__init__(_OneConnection(connection), events_table_name=TABLE)
         self.connection = connection
         # Appends still go one at a time, in commit order. The stock table lock would also stall vacuum.
-        self.lock_table_statements = [
-            SQL("SELECT pg_advisory_xact_lock(hashtextextended('turnledger.events', 0))")
-        ]
+        self.lock_table_statements = [sql("lock_journal")]
+        # As text, psycopg would escape every event three times over, in Python.
+        stock = self.insert_events_statement.as_string()
+        self.insert_events_statement = Composed([SQL(stock.replace("%s", "%b"))])
 
     def append(self, events: Sequence[StoredEvent]) -> None:
         """Queues the lock and the insert on the open pipeline, so COMMIT follows with no round trip."""

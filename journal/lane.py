@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -22,13 +21,8 @@ Step = Callable[[Connection, Sequence[U]], Sequence[R | TurnledgerError]]
 
 GROUP_SIZE = 256
 
-
-@dataclass(slots=True)
-class _Job:
-    step: Step[Any, Any]
-    unit: Any
-    done: asyncio.Future[Any]
-    deadline: float
+_Job = tuple[Step[Any, Any], Any, asyncio.Future[Any], float]
+"""A step, its unit, the result to come, and when to stop trying."""
 
 
 class Lane:
@@ -61,9 +55,9 @@ class Lane:
         return len(self._waiting) + (self._spare.backlog if self._spare else 0)
 
     def submit(self, step: Step[U, R], unit: U) -> asyncio.Future[R]:
-        job = _Job(step, unit, asyncio.get_running_loop().create_future(), monotonic() + self._seconds)
-        self._queue(job)
-        return job.done
+        done: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._queue((step, unit, done, monotonic() + self._seconds))
+        return done
 
     async def close(self) -> None:
         self._closed = True
@@ -83,37 +77,38 @@ class Lane:
             while self._waiting:
                 groups: dict[Step[Any, Any], list[_Job]] = {}
                 for _ in range(min(len(self._waiting), self._group_size)):
-                    job = self._waiting.popleft()
-                    if not job.done.cancelled():
-                        groups.setdefault(job.step, []).append(job)
+                    step, _, done, _ = job = self._waiting.popleft()
+                    if not done.cancelled():
+                        groups.setdefault(step, []).append(job)
                 for step, jobs in groups.items():
                     await self._run(step, jobs)
         finally:
             self._worker = None
 
     async def _run(self, step: Step[Any, Any], jobs: list[_Job]) -> None:
+        _, units, futures, deadlines = zip(*jobs, strict=True)
         try:
             if self._closed:
                 raise Unavailable("The runtime is shutting down.")
-            results = await self._session.run(step, [job.unit for job in jobs])
+            results = await self._session.run(step, units)
         except Unavailable as error:
             results = [Unavailable(str(error)) for _ in jobs]
         except Exception as error:
             if isinstance(error, errors.LockNotAvailable):
                 with suppress(psycopg.Error, Unavailable, RuntimeError):
                     await self._session.run(_evict_stalled_writers)
-            if self._group_size > 1 or (_may_pass(error) and monotonic() < jobs[0].deadline):
+            if self._group_size > 1 or (_may_pass(error) and monotonic() < deadlines[0]):
                 for job in jobs:
                     (self._spare or self)._queue(job)
                 return
             results = [_as_ours(error)]
-        for job, result in zip(jobs, results, strict=True):
-            if job.done.done():
+        for done, result in zip(futures, results, strict=True):
+            if done.done():
                 continue
             if isinstance(result, Exception):
-                job.done.set_exception(result)
+                done.set_exception(result)
             else:
-                job.done.set_result(result)
+                done.set_result(result)
 
 
 def _evict_stalled_writers(connection: Connection) -> None:

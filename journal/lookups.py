@@ -1,6 +1,7 @@
 """The reads that every turn makes, each for a whole group of turns at once."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from turnledger.domain.cases import Snapshot
@@ -11,11 +12,10 @@ from turnledger.journal import events
 from turnledger.journal.names import terms_for
 from turnledger.journal.queries import as_json, sql, uuid_array
 from turnledger.journal.session import Connection
-from turnledger.journal.snapshots import CaseRow, Tables
+from turnledger.journal.snapshots import NO_ROW, Tables, case_rows
 
 Wanted = tuple[str, Sequence[CaseKey]]
 """An account, and some of its cases."""
-_NO_ROW = CaseRow()
 
 
 def load_cases(
@@ -24,32 +24,26 @@ def load_cases(
     streams = {(account, case): stream_id(account, case) for account, cases in units for case in cases}
     if not streams:
         return [[] for _ in units]
-    cursor = connection.execute(sql("cases"), {"streams": uuid_array(streams.values())})
-    listed = cursor.fetchall()
-    rows = {stream: CaseRow(*rest) for stream, _, *rest in listed}
-    writers = {row[0]: row[1] for row in listed}
+    rows = case_rows(connection.execute(sql("cases"), {"streams": uuid_array(streams.values())}))
     states = tables.load(connection, list(streams))()
-    results: list[list[Snapshot] | TurnledgerError] = []
-    for account, cases in units:
-        found = [
-            (case, rows.get(streams[account, case], _NO_ROW), states.get((account, case))) for case in cases
-        ]
-        if not isolated and any(data and digest(data) != row.digest for _, row, data in found):
-            # A commit may have landed between the two reads. If not, the write came from outside.
-            with connection.transaction():
-                connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-                results += load_cases(tables, connection, [(account, cases)], isolated=True)
-            continue
-        try:
-            results.append(
-                [
-                    tables.snapshot(*one)._replace(last_conversation=writers.get(streams[account, one[0]]))
-                    for one in found
-                ]
-            )
-        except TurnledgerError as error:
-            results.append(error)
-    return results
+
+    def snapshots(account: str, cases: Sequence[CaseKey]) -> list[Snapshot] | TurnledgerError:
+        found = []
+        for case in cases:
+            row, data = rows.get(streams[account, case], NO_ROW), states.get((account, case))
+            stored = digest(data) if data else ""
+            if data and stored != row.digest and not isolated:
+                # A commit may have landed between the two reads. If not, the write came from outside.
+                with connection.transaction():
+                    connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                    return load_cases(tables, connection, [(account, cases)], isolated=True)[0]
+            try:
+                found.append(tables.snapshot(case, row, data, stored))
+            except TurnledgerError as error:
+                return error
+        return found
+
+    return [snapshots(*unit) for unit in units]
 
 
 class Search(NamedTuple):
@@ -83,13 +77,12 @@ def read_back(
     """The events of an account's commands, in append order."""
     ids = uuid_array(command for _, commands in units for command in commands)
     found: dict[tuple[str, str], list[RecordedEvent]] = {}
-    for command, account, position, state in connection.execute(
-        sql("events_of_commands"), {"ids": ids}, binary=True
-    ):
+    rows = connection.execute(sql("events_of_commands"), {"ids": ids}, binary=True).fetchall()
+    for command, account, position, state in rows:
         found.setdefault((account, command), []).append(events.decode(position, state))
     return [
         sorted(
-            (e for command in commands for e in found.get((account, command), ())), key=lambda e: e.position
+            [e for command in commands for e in found.get((account, command), ())], key=attrgetter("position")
         )
         for account, commands in units
     ]

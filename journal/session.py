@@ -5,7 +5,6 @@ import os
 import select
 import socket
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,6 +14,7 @@ from psycopg.pq import TransactionStatus
 
 from turnledger.domain.errors import SetupError, Unavailable
 from turnledger.journal.queries import sql
+from turnledger.journal.thread import OneThread
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[Any]
@@ -68,21 +68,20 @@ class Session:
         self._url = url
         self._read_only = read_only
         self._seconds = seconds
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="turnledger-sql")
+        self._thread = OneThread()
         self._connection: Connection | None = None
 
     async def run(self, work: Callable[..., T], *args: Any) -> T:
-        loop = asyncio.get_running_loop()
-        deadline = loop.call_later(self._seconds, self._sever)
+        deadline = asyncio.get_running_loop().call_later(self._seconds, self._sever)
         try:
-            return await loop.run_in_executor(self._thread, self._run, work, args)
+            return await self._thread.run(self._run, work, args)
         finally:
             deadline.cancel()
 
     async def close(self) -> None:
         self._sever()
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._drop)
-        self._thread.shutdown()
+        await self._thread.run(self._drop)
+        self._thread.end()
 
     def _run(self, work: Callable[..., T], args: tuple[Any, ...]) -> T:
         try:

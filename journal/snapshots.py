@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from turnledger.domain.cases import Snapshot, Snapshots
 from turnledger.domain.errors import Defect, DefinitionError, TurnledgerError
-from turnledger.domain.values import Caller, CaseKey, digest
+from turnledger.domain.values import Caller, CaseKey
 from turnledger.domain.workflow import Workflow
 from turnledger.journal.names import terms_for, terms_of
 from turnledger.journal.queries import as_json
@@ -152,6 +152,15 @@ class CaseRow(NamedTuple):
     workflow_version: int | None = None
     events: int = 0
     label: str | None = None
+    conversation: str | None = None
+
+
+NO_ROW = CaseRow()
+
+
+def case_rows(cursor: psycopg.Cursor[Any]) -> dict[str, CaseRow]:
+    """By stream."""
+    return {row[0]: CaseRow._make(row[1:]) for row in cursor.fetchall()}
 
 
 class Tables:
@@ -193,14 +202,15 @@ class Tables:
 
         return list(islice(filter(fits, ids), limit))
 
-    def snapshot(self, case: CaseKey, row: CaseRow, data: bytes | None) -> Snapshot:
+    def snapshot(self, case: CaseKey, row: CaseRow, data: bytes | None, stored: str) -> Snapshot:
+        """`stored` is the data's digest."""
         if data is None:
-            return Snapshot(case, row.revision)
-        workflow, stored = self.workflows[case.workflow], digest(data)
+            return Snapshot(case, row.revision, last_conversation=row.conversation)
+        workflow = self.workflows[case.workflow]
         if workflow.snapshots is None and (row.workflow_version or workflow.version) != workflow.version:
             data = _upcast(workflow, row.workflow_version or 1, data)
         owner = row.owner if stored == row.digest else workflow.own_owner(data) or row.owner
-        return Snapshot(case, row.revision, stored, data, owner)
+        return Snapshot(case, row.revision, stored, data, owner, row.conversation)
 
 
 def _upcast(workflow: Workflow[Any], version: int, data: bytes) -> bytes:

@@ -3,8 +3,8 @@ SELECT id::text, attempt, phase FROM turnledger.turns WHERE id = ANY (%(ids)s::u
 ORDER BY id FOR NO KEY UPDATE;
 
 -- name: lock_cases
-SELECT stream::text, revision, digest, owner, workflow_version, events, label FROM turnledger.cases
-WHERE stream = ANY (%(streams)s::uuid[]) ORDER BY stream FOR NO KEY UPDATE;
+SELECT stream::text, revision, digest, owner, workflow_version, events, label, conversation_id::text
+FROM turnledger.cases WHERE stream = ANY (%(streams)s::uuid[]) ORDER BY stream FOR NO KEY UPDATE;
 
 -- name: known_commands
 SELECT id::text, body::text FROM turnledger.commands WHERE id = ANY (%(ids)s::uuid[]);
@@ -53,3 +53,6 @@ SELECT id, command, conversation, account, workflow, case_id, destination, answe
 FROM json_to_recordset(%(sends)s::json) AS s (
     id uuid, command uuid, conversation uuid, account text, workflow text, case_id text, destination text,
     answer text, failure text, payload text);
+
+-- name: lock_journal
+SELECT pg_advisory_xact_lock(hashtextextended('turnledger.events', 0));

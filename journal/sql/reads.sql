@@ -2,8 +2,8 @@
 SELECT max(version) FROM turnledger.migrations;
 
 -- name: cases
-SELECT stream::text, conversation_id::text, revision, digest, owner, workflow_version FROM turnledger.cases
-WHERE stream = ANY (%(streams)s::uuid[]);
+SELECT stream::text, revision, digest, owner, workflow_version, events, label, conversation_id::text
+FROM turnledger.cases WHERE stream = ANY (%(streams)s::uuid[]);
 
 -- name: owned_cases
 SELECT ARRAY(
