@@ -15,7 +15,7 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from turnledger.domain.application_code import Overrun, is_being_cancelled
-from turnledger.domain.errors import TurnledgerError, Unavailable
+from turnledger.domain.errors import Busy, TurnledgerError, Unavailable
 
 log = logging.getLogger("turnledger")
 
@@ -29,10 +29,18 @@ PARK_SECONDS = 1
 SILENCE_SECONDS = 6
 SILENCE_SECONDS_A_REQUEST = 0.003
 FORGET_SECONDS = 60
+GAP_SECONDS = 0.025
+GAP_SECONDS_A_REQUEST = 0.00005
+FULL_SECONDS = 1
+NO_ROOM = "The host has as many turns as it can take. Try again shortly."
 
 
 class HostLost(Unavailable):
     """The request may or may not have run."""
+
+
+class HostBusy(Busy):
+    """The host has no room for a turn, in whichever conversation."""
 
 
 class Channel:
@@ -46,22 +54,38 @@ class Channel:
         self._outgoing: list[Request] = []
         self._waiting: dict[int, tuple[asyncio.Future[Any], Listener | None]] = {}
         self._calls: set[asyncio.Task[None]] = set()
+        self._flushing = False
+        self._flushed_at = 0.0
+        self._room, self._full_until = 0, 0.0
+
+    @property
+    def is_full(self) -> bool:
+        """For a moment after a refusal, the host gets no more than it then had. Refusing costs it time."""
+        return len(self._waiting) >= self._room and monotonic() < self._full_until
 
     def call(
         self, method: str, args: tuple[Any, ...], listener: Listener | None = None
     ) -> asyncio.Future[Any]:
         loop, number = asyncio.get_running_loop(), next(self._numbers)
         self._waiting[number] = (done := loop.create_future(), listener)
-        if not self._outgoing:
-            loop.call_soon(self._flush)
+        if not self._flushing:
+            self._flush_soon(loop)
         self._outgoing.append((number, method, args, listener is not None))
         return done
 
     def close(self) -> None:
         self._lose("The client was closed.")
 
+    def _flush_soon(self, loop: asyncio.AbstractEventLoop) -> None:
+        """The more requests are under way, the longer the gap between calls, so that each carries many."""
+        gap = min(GAP_SECONDS, GAP_SECONDS_A_REQUEST * (len(self._waiting) - len(self._outgoing) - 1))
+        self._flushing = True
+        loop.call_later(max(0, self._flushed_at + gap - monotonic()), self._flush)
+
     def _flush(self) -> None:
+        self._flushing = False
         if self._outgoing or (self._waiting and not self._calls):
+            self._flushed_at = monotonic()
             requests, self._outgoing = self._outgoing, []
             self._calls.add(asyncio.create_task(self._round(requests)))
 
@@ -95,8 +119,11 @@ class Channel:
                 listener(value)
             elif not done.done():
                 (done.set_result if kind == "result" else done.set_exception)(value)
+            if type(value) is HostBusy:
+                self._room, self._full_until = max(1, len(self._waiting)), monotonic() + FULL_SECONDS
         # Queued behind the callers just woken, so that their next requests ride on the next call.
-        loop.call_soon(self._flush)
+        if not self._flushing:
+            self._flush_soon(loop)
 
     def _lose(self, why: str) -> None:
         waiting, calls = self._waiting, self._calls

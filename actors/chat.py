@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
-from uuid import uuid4
 
-from turnledger.actors.channel import Listener
+from turnledger.actors.channel import NO_ROOM, HostBusy, Listener
 from turnledger.actors.mailbox import Mailboxes
 from turnledger.actors.pipeline import Progress
 from turnledger.actors.placement import Router
@@ -149,22 +149,26 @@ class Chat:
         listener: Listener | None = None,
     ) -> str:
         """A turn from the fields of a `TurnInput`, and its reply as the stored JSON."""
-        limits, spans = self.link.limits, self.link.spans
+        limits, spans, router = self.link.limits, self.link.spans, self.link.router
+        if router.is_full(router.host_of(self.caller.account, self.id)):
+            raise HostBusy(NO_ROOM)
         if key is not None:
             limits.check_id("key", key)
         stored_input = admit_input(fields, limits)
-        turn = turn_id(self.id, key or uuid4().hex, authority)
+        turn = turn_id(self.id, key or token_hex(16), authority)
 
-        async def in_order(_: None) -> str:
-            known = authority
-            if proof is not None and (click := fields.get("click")):
-                card = Click.model_validate(click).card
-                known = known.but(proved=await self._call("verify", self.caller, self.id, card, proof))
+        def send(known: Authority) -> Awaitable[str]:
             extra = (known, spans.carrier()) if spans else () if known is USER else (known,)
-            reply: str = await self._call(
-                "turn", self.caller, self.id, turn, stored_input, *extra, listener=listener
-            )
-            return reply
+            return self._call("turn", self.caller, self.id, turn, stored_input, *extra, listener=listener)
+
+        async def send_proved(card: str) -> str:
+            proved = await self._call("verify", self.caller, self.id, card, proof)
+            return await send(authority.but(proved=proved))
+
+        def in_order(_: None) -> Awaitable[str]:
+            if proof is not None and (click := fields.get("click")):
+                return send_proved(Click.model_validate(click).card)
+            return send(authority)
 
         if spans:
             ask = partial(self.link.order.ask, (self.caller, self.id), in_order)

@@ -58,8 +58,6 @@ class ClusterHost(Host):
     def _handle(self, method: str, args: tuple[Any, ...], listener: Listener | None) -> Awaitable[Any]:
         if self._draining and method != "commit":
             raise HostLost("The host is being replaced. Sending again under the same key is safe.")
-        if method == "turn" and self.services.writer.backlog >= self._settings.host_backlog:
-            raise Busy("The host is too far behind to take a turn. Try again shortly.")
         if self._spawn and method == "turn":
             return self._forward(self._spawn, args, listener)
         return super()._handle(method, args, listener)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from turnledger.actors.case import CaseActor
-from turnledger.actors.channel import Exchange, Listener, Switchboard
+from turnledger.actors.channel import NO_ROOM, Exchange, HostBusy, Listener, Switchboard
 from turnledger.actors.conversation import ConversationActor
 from turnledger.actors.mailbox import Mailboxes
 from turnledger.actors.placement import Router
@@ -21,7 +21,7 @@ from turnledger.actors.tally import REPORT_SECONDS
 from turnledger.actors.watchdog import Watchdog
 from turnledger.domain.app import App
 from turnledger.domain.batch import Batch
-from turnledger.domain.errors import Busy, TurnledgerError, Unavailable
+from turnledger.domain.errors import TurnledgerError, Unavailable
 from turnledger.domain.turns import USER, Authority, Turn, TurnInput
 from turnledger.domain.values import Caller, CaseKey
 from turnledger.journal.commit import Committed
@@ -125,7 +125,7 @@ class Host:
         }
         return (own.get(method) or getattr(self._requests, method))(*args)
 
-    async def _turn(
+    def _turn(
         self,
         listener: Listener | None,
         caller: Caller,
@@ -134,9 +134,10 @@ class Host:
         stored_input: str,
         authority: Authority | None = None,
         trace: dict[str, str] | None = None,
-    ) -> str:
-        if len(self._switchboard.running) > self._settings.host_turns:
-            raise Busy("The host has as many turns as it takes. Try again shortly.")
+    ) -> Awaitable[str]:
+        settings, running = self._settings, len(self._switchboard.running)
+        if running > settings.host_turns or self.services.writer.backlog >= settings.host_backlog:
+            raise HostBusy(NO_ROOM)
         given, clock = TurnInput.model_validate_json(stored_input), self.services.app.options.clock
 
         def take(actor: ConversationActor) -> Awaitable[str]:
@@ -146,18 +147,18 @@ class Host:
 
         if spans := self.services.spans:
             ask = partial(self.conversations.ask, (caller, conversation), take)
-            return await spans.around("conversation", trace or {}, ask, turn=turn_id, host=self.index)
-        return await self.conversations.ask((caller, conversation), take)
+            return spans.around("conversation", trace or {}, ask, turn=turn_id, host=self.index)
+        return self.conversations.ask((caller, conversation), take)
 
-    async def _execute(self, batch: Batch) -> Committed:
+    def _execute(self, batch: Batch) -> Awaitable[Committed]:
         # A case's actor lives beside the conversation that last wrote it, or is the first to.
         first = batch.seen[min(batch.seen)]
         beside = first.last_conversation or batch.conversation or "\0".join(first.case)
         host = self._router.host_of(batch.account, beside)
         if host == self.index:
-            return await self._commit(batch)
-        written: Committed = await self._router.call(host, "commit", batch)
-        return written
+            return self._commit(batch)
+        # Effects hold the application's own objects, which do not travel.
+        return self._router.call(host, "commit", batch._replace(dry_runs=None))
 
     def _commit(self, batch: Batch) -> Awaitable[Committed]:
         return self.cases.ask((batch.account, min(batch.seen)), lambda actor: actor.commit(batch))

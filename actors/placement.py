@@ -31,6 +31,9 @@ class Router:
     def host_of(self, account: str, id: str) -> int:
         return crc32(f"{account}\0{id}".encode()) % len(self.channels)
 
+    def is_full(self, host: int) -> bool:
+        return self.channels[host].is_full
+
     async def call(self, host: int, method: str, *args: Any, listener: Listener | None = None) -> Any:
         """Every request is idempotent, which is what makes the resend safe."""
         deadline = None

@@ -4,12 +4,13 @@ import asyncio
 import gc
 import pickle
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import ray
-from ray.cloudpickle import dumps
+from ray import cloudpickle
 from ray.exceptions import RayError
 from ray.util import get_node_ip_address
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -22,9 +23,11 @@ from turnledger.actors.settings import Settings
 from turnledger.domain.app import App
 from turnledger.domain.errors import SetupError, TurnledgerError
 
+dumps: Callable[[object], bytes] = cloudpickle.dumps
+
 START_SECONDS = 120
 # Ray places an actor that asks for nothing at random, whatever its strategy. So each asks for one byte.
-_OPTIONS = {"num_cpus": 0, "memory": 1, "max_concurrency": 10_000}
+_OPTIONS = {"num_cpus": 0, "memory": 1, "max_concurrency": 10_000, "enable_task_events": False}
 _NAME = re.compile(r"host-(\d+)-of-(\d+)-generation-(\d+)-(\w+)")
 
 
@@ -50,13 +53,18 @@ class Generation(NamedTuple):
             nonlocal handle
             try:
                 handle = handle or await asyncio.to_thread(self.handle, index)
-                answer: tuple[str, list[Message]] = await handle.exchange.remote(channel, requests)
+                return await _exchange(handle, channel, requests)
             except BaseException:
                 handle = None
                 raise
-            return answer
 
         return exchange
+
+
+async def _exchange(handle: Any, channel: str, requests: list[Request]) -> tuple[str, list[Message]]:
+    """As bytes, which Ray passes on as they are. Its own serializer adds a sixth to the cost of a call."""
+    answer: tuple[str, list[Message]] = pickle.loads(await handle.exchange.remote(dumps((channel, requests))))
+    return answer
 
 
 def generations(namespace: str) -> dict[Generation, list[int]]:
@@ -110,12 +118,12 @@ class RayHost:
                 await until_ready([handle])
             except SetupError as error:
                 raise HostLost(str(error)) from error
-            yield lambda channel, requests: handle.exchange.remote(channel, requests)
+            yield partial(_exchange, handle)
         finally:
             await end([handle], seconds=2)
 
-    async def exchange(self, channel: str, requests: list[Request]) -> tuple[str, list[Message]]:
-        return await (self._host or await self._started()).exchange(channel, requests)
+    async def exchange(self, sent: bytes) -> bytes:
+        return dumps(await (self._host or await self._started()).exchange(*pickle.loads(sent)))
 
     async def ready(self) -> None:
         await self._started()
@@ -160,7 +168,7 @@ def live_nodes() -> list[str]:
 class HostMaker:
     def __init__(self, app: App, settings: Settings, generation: Generation) -> None:
         try:
-            self._class = _actor_class(dumps(app))  # type: ignore[no-untyped-call]
+            self._class = _actor_class(dumps(app))
         except Exception as error:
             raise SetupError(
                 f"The App cannot be sent to the hosts: {error}. "

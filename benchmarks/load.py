@@ -2,12 +2,13 @@
 
 import asyncio
 import random
-from collections import Counter
+from collections import Counter, deque
 from time import monotonic
 from typing import Any
 
 import psutil
 
+from benchmarks import meters
 from benchmarks.scenario import main
 from benchmarks.workload import ACCOUNT, StandInModel, app, noise, open_chat, records, take_turn
 from turnledger import Busy, Chat, Client, TurnledgerError, start
@@ -85,7 +86,7 @@ async def hot_case(url: str, seconds: float = 5) -> dict[str, Any]:
     return {"per_s": per_second, "lost_writes": outcomes["commits"] - (revision - 1)}
 
 
-async def overload(url: str, seconds: float = 10) -> dict[str, Any]:
+async def overload(url: str, seconds: float = 30) -> dict[str, Any]:
     """Offers turns at ten times the peak rate, on a schedule that ignores the answers."""
     done: list[float] = []
     refusals: list[float] = []
@@ -94,7 +95,7 @@ async def overload(url: str, seconds: float = 10) -> dict[str, Any]:
         began = monotonic()
         try:
             await take_turn(chat)
-            done.append(monotonic())
+            done.append(monotonic() - began)
         except Busy:
             refusals.append(monotonic() - began)
         idle.append(chat)
@@ -102,26 +103,29 @@ async def overload(url: str, seconds: float = 10) -> dict[str, Any]:
     async def keep_talking(chat: Chat, until: float) -> None:
         while monotonic() < until:
             await take_turn(chat)
-            done.append(monotonic())
+            done.append(0)
 
     async with start(app, database_url=url) as client:
-        idle = await _open(client, range(12_000))
-        began = monotonic()
-        await asyncio.gather(*(keep_talking(chat, began + 4) for chat in idle[:512]))
-        peak, memory = len(done) / (monotonic() - began), await _megabytes(client)
-        done.clear()
-        began, offered = monotonic(), 0
-        async with asyncio.TaskGroup() as turns:
-            while (now := monotonic()) < began + seconds:
-                for _ in range(min(len(idle), int((now - began) * 10 * peak) - offered)):
-                    turns.create_task(offer(idle.pop()))
-                    offered += 1
-                await asyncio.sleep(0.01)
-            served, loaded = len(done) / (now - began), await _megabytes(client)
+        idle = deque(await _open(client, range(12_000)))
+        with meters.client_on_its_own_core(url):
+            began = monotonic()
+            await asyncio.gather(*(keep_talking(idle[n], began + 6) for n in range(512)))
+            peak, memory = len(done) / (monotonic() - began), await _megabytes(client)
+            done.clear()
+            began, offered = monotonic(), 0
+            async with asyncio.TaskGroup() as turns:
+                while (now := monotonic()) < began + seconds:
+                    for _ in range(min(len(idle), int((now - began) * 10 * peak) - offered)):
+                        turns.create_task(offer(idle.popleft()))
+                        offered += 1
+                    await asyncio.sleep(0.01)
+                loaded = await _megabytes(client)
+            served = len(done) / (monotonic() - began)
     return {
         "per_s": {"peak": round(peak), "offered": round(offered / seconds), "served": round(served)},
         "busy": len(refusals),
         "busy_ms": {f"p{p}": _percentile(refusals, p / 100) for p in (50, 99)},
+        "served_ms": {f"p{p}": _percentile(done, p / 100) for p in (50, 99)},
         "hosts_mb": {"at_peak": memory, "overloaded": loaded},
     }
 

@@ -60,6 +60,25 @@ def family(url: str) -> dict[str, list[psutil.Process]]:
     return {"client": [me], "hosts": hosts, "postgres": postgres, "other": others}
 
 
+@contextmanager
+def client_on_its_own_core(url: str) -> Iterator[None]:
+    """The hosts, Ray and a local PostgreSQL get the other cores, so making load takes nothing from them."""
+    cores, roles = sorted(os.sched_getaffinity(0)), family(url)
+
+    def pin(client: list[int], servers: list[int]) -> None:
+        for role, processes in roles.items():
+            for process in processes:
+                with suppress(psutil.Error, ProcessLookupError):
+                    for thread in process.threads():
+                        os.sched_setaffinity(thread.id, client if role == "client" else servers)
+
+    pin(cores[:1], cores[1:])
+    try:
+        yield
+    finally:
+        pin(cores, cores)
+
+
 def _name(process: psutil.Process) -> str:
     with suppress(psutil.Error):
         return " ".join(process.cmdline())

@@ -17,7 +17,6 @@ from turnledger import (
     Understanding,
     start,
 )
-from turnledger.actors.mailbox import Mailboxes
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import connect
 
@@ -210,19 +209,13 @@ async def test_a_host_at_its_limit_answers_busy(run_app):
     assert (await other.send(acts=noting("x"))).receipts
 
 
-async def test_an_actor_exists_only_while_it_has_mail():
-    mailboxes, release = Mailboxes(lambda key: object()), asyncio.Event()
-
-    async def hold(actor):
-        await release.wait()
-        return actor
-
-    asked = [asyncio.create_task(mailboxes.ask("a", hold)) for _ in range(2)]
-    await asyncio.sleep(0)
-    assert len(mailboxes) == 1
-    release.set()
-    first, second = await asyncio.gather(*asked)
-    assert (first is second, len(mailboxes)) == (True, 0)
+async def test_a_host_that_is_far_behind_refuses_the_rest_and_stores_nothing_of_them(run_app, sql):
+    client = await run_app(app, host_backlog=3)
+    chats = [await customer(client, str(n), key=str(n)) for n in range(8)]
+    sent = [chat.send(acts=[Act("order.note", str(n), {"text": "x"})]) for n, chat in enumerate(chats)]
+    results = await asyncio.gather(*sent, return_exceptions=True)
+    assert [isinstance(result, Busy) for result in results] == [False] * 3 + [True] * 5
+    assert sql("SELECT count(*) FROM turnledger.turns") == [(3,)]
 
 
 @pytest.mark.parametrize(
