@@ -11,11 +11,19 @@ from turnledger.domain.errors import Defect, InvalidInput, NotFound, Refused
 from turnledger.domain.operation import Operation
 from turnledger.domain.sends import Completed, Delivery, StoredSend, Verdict
 from turnledger.domain.values import Caller, CaseKey, derive_id, stream_id
-from turnledger.journal.inbox import Address, Arrival, Inbox
+from turnledger.journal.inbox import Address, Arrival, Inbox, next_in_line
 from turnledger.journal.outbox import Claim, Due, Outbox, Queue
 from turnledger.journal.turn_steps import Opening
-from turnledger.recovery.deliveries import Remedy, record_try, remedy
-from turnledger.recovery.settlement import Finding, Settlement
+from turnledger.recovery.deliveries import Remedy, Try, record_tries, remedy
+from turnledger.recovery.settlement import (
+    Attempted,
+    Finding,
+    by_expiry,
+    by_look_up,
+    by_operator,
+    by_senders,
+    by_webhook,
+)
 
 UPDATES = "updates"
 """The key of the conversation that is opened for an owner who has none that fits."""
@@ -39,6 +47,7 @@ class OutboxRequests:
         self._app = services.app
         self._read = services.store.read
         self._write = services.writer.transact_together
+        self._in_groups = services.writer._shared.submit
 
     async def faults(self) -> Callable[[str], None] | None:
         return self._app.options.faults
@@ -59,13 +68,13 @@ class OutboxRequests:
         return await self._write(lambda c: Outbox(c).renew(worker, ids, seconds))
 
     async def expire(self, destination: str, held: Sequence[str], backoff: Sequence[float]) -> int:
-        return await self._write(lambda c: Settlement(c, backoff).by_expiry(destination, held))
+        return await self._write(lambda c: by_expiry(c, destination, held, backoff))
 
     async def settle(self, send: StoredSend, verdict: Verdict, backoff: Sequence[float]) -> bool:
-        return await self._write(lambda c: Settlement(c, backoff).by_sender(send, self._kept(send, verdict)))
+        return await self._in_groups(by_senders, Attempted(send, self._kept(send, verdict), backoff))
 
     async def reconcile(self, send: StoredSend, verdict: Verdict, backoff: Sequence[float]) -> bool:
-        return await self._write(lambda c: Settlement(c, backoff).by_look_up(send, self._kept(send, verdict)))
+        return await self._write(lambda c: by_look_up(c, send, self._kept(send, verdict), backoff))
 
     async def sends(
         self, account: str, statuses: Sequence[str], limit: int, after: str | None
@@ -87,7 +96,7 @@ class OutboxRequests:
         if answer is not None and send.answer_operation:
             _check(self._outside_operation(send.answer_operation), answer)
         return await self._write(
-            lambda c: Settlement(c).by_operator(account, send_id, finding, operator, answer, reason)
+            lambda c: by_operator(c, account, send_id, finding, operator, answer, reason)
         )
 
     async def deliveries(
@@ -124,17 +133,12 @@ class OutboxRequests:
             arguments = self._taken_by(name, known | arguments | {"send": send.id})
         _check(operation, arguments)
         id = derive_id("delivery", account, source, key)
-        arrival = Arrival(id, account, case, source, name, arguments, send_id, once, HEAD_START_SECONDS)
-        return await self._write(lambda c: Settlement(c).by_webhook(arrival))
+        arrival = Arrival(id, account, case, source, name, arguments, send_id, once)
+        return await self._write(lambda c: by_webhook(c, arrival, HEAD_START_SECONDS))
 
     async def next_try(self, account: str, case: CaseKey) -> Delivery | None:
         """The case's first pending delivery, ready to be a turn, or as it ended if it needs none."""
-
-        def read(inbox: Inbox) -> tuple[Delivery | None, Delivery | None]:
-            first = inbox.first(account, case)
-            return first, inbox.applied_before(first) if first and first.once else None
-
-        delivery, earlier = await self._read(lambda reader: read(Inbox(reader.connection)))
+        delivery, earlier = await self._in_groups(next_in_line, (account, case))
         if delivery is None:
             return None
         if delivery.arguments is None:
@@ -150,7 +154,7 @@ class OutboxRequests:
         return delivery.but(arguments=arguments)
 
     async def record_try(self, tried: Delivery, refusal: tuple[str, str] | None) -> Delivery:
-        return await self._write(lambda c: record_try(c, tried, refusal))
+        return await self._in_groups(record_tries, Try(tried, refusal))
 
     async def _send(self, account: str, id: str) -> StoredSend:
         return await self._read(lambda reader: Outbox(reader.connection).get(account, id))

@@ -3,16 +3,12 @@
 import argparse
 import asyncio
 import json
-import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Any
 
 import uvloop
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks import meters
 from benchmarks.proxy import proxied

@@ -1,6 +1,6 @@
 """The inbox's rows, on one connection. Each case's deliveries are a queue, and only its first is due."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -11,7 +11,7 @@ from turnledger.domain.sends import Delivery
 from turnledger.domain.turns import Phase
 from turnledger.domain.values import CaseKey, stream_id
 from turnledger.journal.outbox import FIRST_PAGE
-from turnledger.journal.queries import as_uuid, sql
+from turnledger.journal.queries import as_json, as_uuid, sql, uuid_array
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import Connection
 
@@ -27,7 +27,6 @@ class Arrival(NamedTuple):
     arguments: Mapping[str, Any]
     send: str | None = None
     once: bool = False
-    due_in: float = 0
 
 
 class Tried(NamedTuple):
@@ -46,38 +45,48 @@ class Address(NamedTuple):
     timezone: str | None = None
 
 
+class NextInLine(NamedTuple):
+    """A case's first pending delivery, and the one that has already run its operation for its send."""
+
+    delivery: Delivery | None = None
+    earlier: Delivery | None = None
+
+
 class Inbox:
     def __init__(self, connection: Connection) -> None:
         self._execute = connection.execute
         self._rows = Reader(connection).rows
 
-    def lock(self, account: str, case: CaseKey) -> None:
-        """Without it, a delivery added while the one before it ends would never become due."""
-        self._rows("hold_key", key=stream_id(account, case))
+    def lock(self, rows: Iterable[Arrival | Delivery]) -> None:
+        """Their cases. Without it, a delivery added while the one before it ends would never become due."""
+        self._rows("hold_keys", keys=_streams(rows))
 
-    def add(self, arrival: Arrival) -> Delivery:
-        """The row under this id, which may be an earlier one. One for a send goes to its conversation."""
-        account, case = arrival.account, arrival.case
-        self.lock(account, case)
-        row = arrival._asdict() | {"arguments": to_json(arrival.arguments).decode()}
-        added = self._deliveries(
-            "add_delivery", **row, stream=stream_id(account, case), workflow=case.workflow, case_id=case.id
-        )
-        return added[0] if added else self.get(account, arrival.id)
+    def add(self, arrivals: Sequence[Arrival], *, due_in: float = 0) -> None:
+        """An id that is taken keeps its row. One for a send goes to that send's conversation."""
+        batch = [
+            one._asdict()
+            | {
+                "n": n,
+                "stream": stream_id(one.account, one.case),
+                "arguments": to_json(one.arguments).decode(),
+            }
+            | {"workflow": one.case.workflow, "case_id": one.case.id, "case": None}
+            for n, one in enumerate(arrivals)
+        ]
+        self.lock(arrivals)
+        self._execute(sql("add_deliveries"), {"batch": as_json(batch)})
+        self._execute(sql("promote_deliveries"), {"streams": _streams(arrivals), "seconds": due_in})
 
     def get(self, account: str, delivery: str) -> Delivery:
-        found = self._deliveries("delivery", account=account, id=as_uuid(delivery))
-        if not found:
+        found = self.by_id([delivery]).get(delivery)
+        if found is None or found.account != account:
             raise NotFound("There is no such delivery.")
-        return found[0]
+        return found
 
-    def first(self, account: str, case: CaseKey) -> Delivery | None:
-        return next(iter(self._deliveries("first_delivery", stream=stream_id(account, case))), None)
-
-    def applied_before(self, delivery: Delivery) -> Delivery | None:
-        """The delivery that has already run this operation for this send."""
-        found = self._deliveries("applied_for_send", send=delivery.send, operation=delivery.operation)
-        return next(iter(found), None)
+    def by_id(self, ids: Iterable[str]) -> dict[str, Delivery]:
+        return {
+            one.id: one for one in self._deliveries("deliveries_by_id", ids=uuid_array(filter(as_uuid, ids)))
+        }
 
     def claim(self, limit: int, seconds: float) -> list[tuple[str, CaseKey]]:
         """Cases with a delivery due. The claim only saves work: two drivers of one try share its turn."""
@@ -89,11 +98,16 @@ class Inbox:
         self._execute(sql("pin_delivery"), address._asdict() | {"id": delivery.id})
         return self.get(delivery.account, delivery.id)
 
-    def save(self, delivery: Delivery, *, due_in: float = 0) -> Delivery:
-        """The caller holds the case's lock. One that becomes pending again goes to the back of the queue."""
-        self._execute(sql("save_delivery"), delivery.model_dump(include=_SAVED) | {"seconds": due_in})
-        self._execute(sql("promote_delivery"), {"stream": stream_id(delivery.account, delivery.case)})
-        return delivery
+    def save(self, deliveries: Collection[tuple[Delivery, float]]) -> None:
+        """Each with the seconds until it is due. The caller holds the cases' locks.
+
+        One that becomes pending again goes to the back of its queue.
+        """
+        batch = [one.model_dump(include=_SAVED) | {"due_in": due_in} for one, due_in in deliveries]
+        self._execute(sql("save_deliveries"), {"batch": as_json(batch)})
+        self._execute(
+            sql("promote_deliveries"), {"streams": _streams(d for d, _ in deliveries), "seconds": 0}
+        )
 
     def page(self, account: str, statuses: Sequence[str], limit: int, after: str | None) -> list[Delivery]:
         after = self.get(account, after).id if after else FIRST_PAGE
@@ -101,15 +115,17 @@ class Inbox:
             "deliveries", account=account, statuses=list(statuses), limit=limit, after=after
         )
 
-    def tried(self, turn: str) -> Tried | None:
-        for phase, command_status, plan, ending in self._rows("turn_of_delivery", id=turn):
-            return Tried(
+    def tried(self, turns: Iterable[str]) -> dict[str, Tried]:
+        rows = self._rows("turns_of_deliveries", ids=uuid_array(turns))
+        return {
+            turn: Tried(
                 phase,
                 command_status,
                 Plan.model_validate_json(plan) if plan else None,
                 Ending.model_validate_json(ending) if ending else None,
             )
-        return None
+            for turn, phase, command_status, plan, ending in rows
+        }
 
     def last_address(self, account: str, case: CaseKey) -> Address | None:
         """The conversation that last wrote the case, with the locale and time zone of its latest turn."""
@@ -122,3 +138,20 @@ class Inbox:
 
     def _deliveries(self, statement: str, /, **parameters: Any) -> list[Delivery]:
         return [Delivery.model_validate_json(text) for (text,) in self._rows(statement, **parameters)]
+
+
+def next_in_line(connection: Connection, cases: Sequence[tuple[str, CaseKey]]) -> list[NextInLine]:
+    found = {}
+    for first, earlier in Reader(connection).rows(
+        "first_deliveries", streams=uuid_array(stream_id(*c) for c in cases)
+    ):
+        delivery = Delivery.model_validate_json(first)
+        found[delivery.account, delivery.case] = NextInLine(
+            delivery, Delivery.model_validate_json(earlier) if earlier else None
+        )
+    return [found.get(case, NextInLine()) for case in cases]
+
+
+def _streams(rows: Iterable[Arrival | Delivery]) -> str:
+    """In one order, so that two hosts cannot deadlock."""
+    return uuid_array(sorted({stream_id(row.account, row.case) for row in rows}))

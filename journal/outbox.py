@@ -1,6 +1,6 @@
 """The outbox's rows, on one connection. A send of another account reads as not found."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -9,11 +9,12 @@ from uuid import UUID
 from turnledger.domain.errors import NotFound, SetupError
 from turnledger.domain.sends import OutboxStatus, StoredSend
 from turnledger.journal.migrate import pending_statements
-from turnledger.journal.queries import as_uuid, uuid_array
+from turnledger.journal.queries import as_json, as_uuid, sql, uuid_array
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import Connection, connect
 
 FIRST_PAGE = str(UUID(int=0))
+_SAVED = {"id", "status", "reason", "in_doubt", "settled_by"}
 
 Queue = tuple[OutboxStatus, str]
 """The rows of one status for one destination."""
@@ -39,6 +40,7 @@ class Claim(NamedTuple):
 
 class Outbox:
     def __init__(self, connection: Connection) -> None:
+        self._execute = connection.execute
         self._rows = Reader(connection).rows
 
     def due(self, queues: Sequence[Queue], before: datetime | None) -> Due:
@@ -49,7 +51,7 @@ class Outbox:
         return Due(now, [(status, name) for status, name in found], deliveries)
 
     def claim(self, claim: Claim) -> list[StoredSend]:
-        self._rows("hold_key", key=claim.claim)
+        self._rows("hold_keys", keys=uuid_array([claim.claim]))
         asked = claim._asdict()
         sends = self._sends("sends_of_claim", **asked) or self._sends("claim_sends", **asked)
         return sorted(sends, key=lambda send: send.created_at)
@@ -70,10 +72,13 @@ class Outbox:
             raise NotFound("There is no such send.")
         return found[0]
 
-    def save(self, send: StoredSend, *, due_in: float = 0) -> StoredSend:
-        """The caller holds the row's lock."""
-        changes = {"status": send.status, "reason": send.reason, "in_doubt": send.in_doubt}
-        return self._sends("move_send", id=send.id, by=send.settled_by, seconds=due_in, **changes)[0]
+    def lock(self, ids: Iterable[str]) -> dict[str, StoredSend]:
+        return {send.id: send for send in self._sends("lock_sends", ids=uuid_array(ids))}
+
+    def save(self, sends: Iterable[tuple[StoredSend, float]]) -> None:
+        """Each with the seconds until it is due. The caller holds the rows' locks."""
+        batch = [send.model_dump(include=_SAVED) | {"due_in": due_in} for send, due_in in sends]
+        self._execute(sql("move_sends"), {"batch": as_json(batch)})
 
     def page(self, account: str, statuses: Sequence[str], limit: int, after: str | None) -> list[StoredSend]:
         after = self.get(account, after).id if after else FIRST_PAGE

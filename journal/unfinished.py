@@ -1,6 +1,6 @@
 """Work that is not finished, across all accounts: what the sweep takes up and an operator watches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import psycopg
 
 from turnledger.domain.errors import SetupError, Unavailable
 from turnledger.domain.values import Caller, Value
-from turnledger.journal.queries import sql
+from turnledger.journal.queries import sql, uuid_array
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import Connection, connect
 
@@ -32,8 +32,12 @@ def attempts_so_far(reader: Reader, turn: str, owner: str) -> int | None:
     return found[0][0] if found else None
 
 
-def expire_cards(connection: Connection, now: datetime, limit: int) -> int:
-    return connection.execute(sql("expire_cards"), {"now": now, "limit": limit}).rowcount
+def cards_past_their_time(reader: Reader, now: datetime) -> list[str]:
+    return [card for (card,) in reader.rows("cards_past_their_time", now=now)]
+
+
+def expire_cards(connection: Connection, ids: Sequence[str]) -> int:
+    return connection.execute(sql("expire_cards"), {"ids": uuid_array(ids)}).rowcount
 
 
 class HostStatus(Value):

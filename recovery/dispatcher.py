@@ -19,6 +19,7 @@ from turnledger.domain.values import CaseKey
 from turnledger.journal.outbox import Claim, Due, Queue
 from turnledger.recovery.senders import ask
 from turnledger.recovery.settlement import BACKOFF
+from turnledger.recovery.waves import Waves
 
 log = logging.getLogger("turnledger")
 
@@ -65,7 +66,7 @@ class OutboxDispatcher:
     def __init__(
         self,
         client: Deployment,
-        senders: Mapping[str, Sender],
+        senders: Mapping[str, Sender] | None = None,
         *,
         send_seconds: float = 30,
         lease_seconds: float = 15,
@@ -73,11 +74,26 @@ class OutboxDispatcher:
         backoff: Sequence[float] = BACKOFF,
         faults: Faults | None = None,
     ) -> None:
+        if not hasattr(client, "outbox"):
+            raise SetupError(
+                f"A dispatcher needs the client that start() gives, not {type(client).__name__}."
+            )
+        if not isinstance(senders, Mapping):
+            raise SetupError(
+                "A dispatcher needs a sender for each destination, as in "
+                'OutboxDispatcher(client, {"bank": sender}). Those of an App are app.options.senders.'
+            )
         for destination, sender in senders.items():
-            if not callable(getattr(sender, "send", None)):
-                raise SetupError(f"The sender for {destination!r} needs an async method send(message).")
-        if not (min(send_seconds, lease_seconds, poll_seconds) > 0 and all(wait >= 0 for wait in backoff)):
-            raise SetupError("The dispatcher's times must be above zero.")
+            if isinstance(sender, type) or not callable(getattr(sender, "send", None)):
+                raise SetupError(
+                    f"The sender for {destination!r} must be an object with an async method send(message)."
+                )
+        if not all(isinstance(n, int | float) and n > 0 for n in (send_seconds, lease_seconds, poll_seconds)):
+            raise SetupError("The dispatcher's times must be numbers of seconds, above zero.")
+        if not (
+            isinstance(backoff, Sequence) and all(isinstance(n, int | float) and n >= 0 for n in backoff)
+        ):
+            raise SetupError("backoff lists the seconds between attempts, like (1, 4, 16, 60).")
         self.hosts = client.outbox
         self.senders = dict(senders)
         self.send_seconds = send_seconds
@@ -110,6 +126,7 @@ class _Shift:
         self._busy: Counter[Queue | None] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
+        self._waves = Waves(dispatcher.poll_seconds, self._wake.set)
         self._done = Dispatched()
 
     async def work(self) -> Dispatched:
@@ -160,9 +177,8 @@ class _Shift:
         work = [*(("pending", destination) for destination in self._claims), *due.queues]
         for status, destination in dict.fromkeys(work):
             await starts[status](destination)
-        if due.deliveries and (free := DELIVERIES_AT_ONCE - self._busy[None]):
-            for account, case in await self._hosts.claim_deliveries(free, self._given.lease_seconds):
-                self._start(None, self._enter(account, case))
+        if due.deliveries:
+            await self._claim_deliveries()
         return bool(work or due.deliveries)
 
     @property
@@ -185,8 +201,11 @@ class _Shift:
         queue: Queue = ("pending", destination)
         asked_at = float("-inf") if destination in self._claims else monotonic()
         id = self._claims.setdefault(destination, str(uuid4()))
-        sends = await self._hosts.claim(self._new_claim(id, queue, self._given.lease_seconds))
+        claim = self._new_claim(id, queue, self._given.lease_seconds)
+        sends = await self._hosts.claim(claim)
         del self._claims[destination]
+        if len(sends) == claim.limit:
+            self._waves.note_backlog()
         for send in sends:
             self._held[send.id] += 1
             self._start(queue, self._send(send, asked_at))
@@ -196,6 +215,14 @@ class _Shift:
         claim = self._new_claim(str(uuid4()), queue, self._given.send_seconds)
         for send in await self._hosts.claim_look_ups(claim):
             self._start(queue, self._look_up(send))
+
+    async def _claim_deliveries(self) -> None:
+        free = DELIVERIES_AT_ONCE - self._busy[None]
+        if free and self._waves.may_start(sending=bool(self._held)):
+            cases = await self._hosts.claim_deliveries(free, self._given.lease_seconds)
+            self._waves.start(
+                [self._start(None, self._enter(*one)) for one in cases], full=len(cases) == free
+            )
 
     async def _send(self, send: StoredSend, asked_at: float) -> None:
         given, hosts = self._given, self._hosts
@@ -244,17 +271,19 @@ class _Shift:
                 with suppress(TurnledgerError):
                     await self._hosts.renew(self._worker, list(self._held), self._given.lease_seconds)
 
-    def _start(self, queue: Queue | None, work: Coroutine[Any, Any, None]) -> None:
+    def _start(self, queue: Queue | None, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             self._busy[queue] -= 1
-            self._wake.set()
+            if queue:
+                self._wake.set()
             if not task.cancelled() and (error := task.exception()):
                 log.error("The dispatcher left some work for later", exc_info=error)
 
         self._busy[queue] += 1
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(finished)
+        return task
 
     def _fault(self, point: str) -> None:
         if self._faults:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from turnledger.domain.errors import TurnledgerError
 from turnledger.journal.store import Store
-from turnledger.journal.unfinished import OpenTurn, expire_cards, turns_to_settle
+from turnledger.journal.unfinished import OpenTurn, cards_past_their_time, expire_cards, turns_to_settle
 from turnledger.journal.writer import Writer
 from turnledger.recovery.chores import repeat
 
@@ -49,9 +49,12 @@ class Sweep:
             await asyncio.gather(*self._settling, return_exceptions=True)
 
     async def expire_cards(self) -> int:
-        expire, expired = partial(expire_cards, now=self._clock(), limit=CARDS_AT_ONCE), 0
-        while count := await self._writer.transact(expire):
-            expired += count
+        # One read for all, since each looks through every active card.
+        ids, expired = await self._store.read(partial(cards_past_their_time, now=self._clock())), 0
+        for first in range(0, len(ids), CARDS_AT_ONCE):
+            expired += await self._writer.transact(
+                partial(expire_cards, ids=ids[first : first + CARDS_AT_ONCE])
+            )
         return expired
 
     async def _wake(self) -> None:

@@ -72,7 +72,7 @@ def settle(
     from turnledger.journal.outbox import transaction
     from turnledger.recovery.deliveries import remedy
     from turnledger.recovery.senders import as_arguments
-    from turnledger.recovery.settlement import Settlement
+    from turnledger.recovery.settlement import by_operator
 
     operator = operator or getpass.getuser()
     for what, value in (("account", account), ("operator", operator)):
@@ -84,7 +84,7 @@ def settle(
     row: StoredSend | Delivery
     with existing_database(database_url, data_dir) as url, transaction(url) as connection:
         if outcome != "retry" and outcome != "discard":
-            row = Settlement(connection).by_operator(account, id, outcome, operator, given, reason)
+            row = by_operator(connection, account, id, outcome, operator, given, reason)
         elif given is None:
             row = remedy(connection, account, id, outcome, operator)
         else:

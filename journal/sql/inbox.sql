@@ -1,30 +1,30 @@
--- name: add_delivery
-INSERT INTO turnledger.inbox AS d
+-- name: add_deliveries
+INSERT INTO turnledger.inbox
     (id, stream, send_id, once, account, source, workflow, case_id, operation, arguments, conversation_id, locale,
-     timezone, due_at)
-SELECT %(id)s::uuid, %(stream)s::uuid, %(send)s::uuid, %(once)s, %(account)s, %(source)s, %(workflow)s, %(case_id)s,
-    %(operation)s, %(arguments)s::json, origin.conversation_id, origin.header ->> 'locale',
-    origin.header ->> 'timezone',
-    CASE WHEN (
-        SELECT min(position) FROM turnledger.inbox WHERE stream = %(stream)s::uuid AND status = 'pending'
-    ) IS NULL THEN now() + make_interval(secs => %(due_in)s) END
-FROM (SELECT) one LEFT JOIN (
+     timezone)
+SELECT id, stream, send, once, account, source, workflow, case_id, operation, arguments::json,
+    origin.conversation_id, origin.header ->> 'locale', origin.header ->> 'timezone'
+FROM json_to_recordset(%(batch)s::json) AS b (
+    n int, id uuid, stream uuid, send uuid, once boolean, account text, source text, workflow text, case_id text,
+    operation text, arguments text)
+LEFT JOIN LATERAL (
     SELECT conversation_id, (SELECT header FROM turnledger.commands WHERE id = s.command_id)
-    FROM turnledger.outbox s WHERE id = %(send)s::uuid
+    FROM turnledger.outbox s WHERE id = b.send LIMIT 1
 ) origin ON true
-ON CONFLICT (id) DO NOTHING
-RETURNING turnledger.delivery_json(d);
+ORDER BY n
+ON CONFLICT (id) DO NOTHING;
 
--- name: delivery
-SELECT turnledger.delivery_json(d) FROM turnledger.inbox d WHERE id = %(id)s::uuid AND account || '' = %(account)s;
+-- name: deliveries_by_id
+SELECT turnledger.delivery_json(d) FROM turnledger.inbox d WHERE id = ANY (%(ids)s::uuid[]);
 
--- name: first_delivery
-SELECT turnledger.delivery_json(d) FROM turnledger.inbox d WHERE stream = %(stream)s::uuid AND status = 'pending'
-ORDER BY position LIMIT 1;
-
--- name: applied_for_send
-SELECT turnledger.delivery_json(d) FROM turnledger.inbox d
-WHERE send_id = %(send)s::uuid AND operation = %(operation)s AND status || '' = 'applied' LIMIT 1;
+-- name: first_deliveries
+SELECT turnledger.delivery_json(d), (
+    SELECT turnledger.delivery_json(e) FROM turnledger.inbox e
+    WHERE (d).once AND send_id = (d).send_id AND operation = (d).operation AND status || '' = 'applied' LIMIT 1)
+FROM unnest(%(streams)s::uuid[]) AS wanted (stream), LATERAL (
+    SELECT i AS d FROM turnledger.inbox i WHERE i.stream = wanted.stream AND status = 'pending'
+    ORDER BY position LIMIT 1
+) first;
 
 -- name: claim_deliveries
 UPDATE turnledger.inbox SET due_at = now() + make_interval(secs => %(seconds)s)
@@ -38,19 +38,26 @@ SET conversation_id = %(conversation)s::uuid, locale = coalesce(locale, %(locale
     timezone = coalesce(timezone, %(timezone)s)
 WHERE id = %(id)s::uuid AND conversation_id IS NULL;
 
--- name: save_delivery
-UPDATE turnledger.inbox
-SET status = %(status)s, tries = %(tries)s, failures = %(failures)s, code = %(code)s, once = %(once)s,
-    reason = CASE WHEN arguments IS NOT NULL THEN %(reason)s END, conversation_id = %(conversation)s::uuid,
-    turn_id = %(turn)s::uuid, settled_by = %(settled_by)s,
-    position = CASE WHEN status <> 'pending' AND %(status)s = 'pending'
+-- name: save_deliveries
+WITH batch AS MATERIALIZED (
+    SELECT * FROM json_to_recordset(%(batch)s::json) AS b (
+        id uuid, status text, tries int, failures int, code text, once boolean, reason text, conversation uuid,
+        turn uuid, settled_by text, due_in float8)
+)
+UPDATE turnledger.inbox d
+SET status = b.status, tries = b.tries, failures = b.failures, code = b.code, once = b.once,
+    reason = CASE WHEN arguments IS NOT NULL THEN b.reason END, conversation_id = b.conversation,
+    turn_id = b.turn, settled_by = b.settled_by,
+    position = CASE WHEN d.status <> 'pending' AND b.status = 'pending'
         THEN nextval('turnledger.inbox_position_seq') ELSE position END,
-    due_at = CASE WHEN %(status)s = 'pending' AND due_at IS NOT NULL THEN now() + make_interval(secs => %(seconds)s) END
-WHERE id = %(id)s::uuid;
+    due_at = CASE WHEN b.status = 'pending' AND due_at IS NOT NULL THEN now() + make_interval(secs => b.due_in) END
+FROM batch b WHERE d.id = ANY (ARRAY(SELECT id FROM batch)) AND d.id = b.id;
 
--- name: promote_delivery
-UPDATE turnledger.inbox SET due_at = coalesce(due_at, now()) WHERE id = (
-    SELECT id FROM turnledger.inbox WHERE stream = %(stream)s::uuid AND status = 'pending' ORDER BY position LIMIT 1);
+-- name: promote_deliveries
+UPDATE turnledger.inbox SET due_at = now() + make_interval(secs => %(seconds)s)
+WHERE due_at IS NULL AND id = ANY (ARRAY(
+    SELECT (SELECT id FROM turnledger.inbox WHERE stream = wanted AND status = 'pending' ORDER BY position LIMIT 1)
+    FROM unnest(%(streams)s::uuid[]) AS wanted));
 
 -- name: deliveries
 SELECT turnledger.delivery_json(d) FROM unnest(%(statuses)s::text[]) AS wanted (status), LATERAL (
@@ -61,9 +68,9 @@ SELECT turnledger.delivery_json(d) FROM unnest(%(statuses)s::text[]) AS wanted (
     ORDER BY created_at, id LIMIT %(limit)s) page
 ORDER BY created_at, id LIMIT %(limit)s;
 
--- name: turn_of_delivery
-SELECT phase, (SELECT status FROM turnledger.commands WHERE id = command_ids[1]), plan::text, ending::text
-FROM turnledger.turns WHERE id = %(id)s::uuid;
+-- name: turns_of_deliveries
+SELECT id::text, phase, (SELECT status FROM turnledger.commands WHERE id = command_ids[1]), plan::text, ending::text
+FROM turnledger.turns WHERE id = ANY (%(ids)s::uuid[]);
 
 -- name: last_conversation_of_case
 SELECT c.id::text, c.user_id,

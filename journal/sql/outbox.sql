@@ -9,8 +9,8 @@ SELECT now(), ARRAY(
         ORDER BY s.due_at LIMIT 1) first
 ), coalesce((SELECT min(due_at) FROM turnledger.inbox WHERE due_at IS NOT NULL) <= now(), false);
 
--- name: hold_key
-SELECT pg_advisory_xact_lock(hashtextextended(%(key)s, 0));
+-- name: hold_keys
+SELECT pg_advisory_xact_lock(hashtextextended(key::text, 0)) FROM unnest(%(keys)s::uuid[]) AS key;
 
 -- name: sends_of_claim
 SELECT turnledger.send_json(s) FROM turnledger.outbox s
@@ -53,12 +53,18 @@ SELECT turnledger.send_json(s) FROM turnledger.outbox s WHERE id = %(id)s::uuid 
 SELECT turnledger.send_json(s) FROM turnledger.outbox s WHERE id = %(id)s::uuid AND account || '' = %(account)s
 FOR UPDATE;
 
--- name: move_send
+-- name: lock_sends
+SELECT turnledger.send_json(s) FROM turnledger.outbox s WHERE id = ANY (%(ids)s::uuid[]) ORDER BY id FOR UPDATE;
+
+-- name: move_sends
+WITH batch AS MATERIALIZED (
+    SELECT * FROM json_to_recordset(%(batch)s::json) AS b (
+        id uuid, status text, reason text, in_doubt boolean, settled_by text, due_in float8)
+)
 UPDATE turnledger.outbox s
-SET status = %(status)s, reason = CASE WHEN payload IS NOT NULL THEN %(reason)s END, in_doubt = %(in_doubt)s,
-    settled_by = %(by)s, due_at = now() + make_interval(secs => %(seconds)s)
-WHERE id = %(id)s::uuid
-RETURNING turnledger.send_json(s);
+SET status = b.status, reason = CASE WHEN payload IS NOT NULL THEN b.reason END, in_doubt = b.in_doubt,
+    settled_by = b.settled_by, due_at = now() + make_interval(secs => b.due_in)
+FROM batch b WHERE s.id = ANY (ARRAY(SELECT id FROM batch)) AND s.id = b.id;
 
 -- name: sends
 SELECT turnledger.send_json(s) FROM unnest(%(statuses)s::text[]) AS wanted (status), LATERAL (
@@ -70,4 +76,13 @@ SELECT turnledger.send_json(s) FROM unnest(%(statuses)s::text[]) AS wanted (stat
 ORDER BY created_at, id LIMIT %(limit)s;
 
 -- name: accounts_with_sends
-SELECT account FROM turnledger.outbox UNION SELECT account FROM turnledger.inbox ORDER BY account;
+-- Steps from each account to the next, since the tables hold every send that there ever was.
+WITH RECURSIVE found (account) AS (
+    SELECT ''
+    UNION ALL
+    SELECT least(
+        (SELECT min(account) FROM turnledger.outbox WHERE account > found.account),
+        (SELECT min(account) FROM turnledger.inbox WHERE account > found.account))
+    FROM found WHERE account IS NOT NULL
+)
+SELECT account FROM found WHERE account <> '';

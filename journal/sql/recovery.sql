@@ -22,11 +22,14 @@ WHERE id = %(id)s::uuid AND phase NOT IN ('delivered', 'failed') AND (
     owner = %(owner)s::uuid
     OR NOT EXISTS (SELECT FROM turnledger.hosts WHERE id = t.owner AND expires_at > clock_timestamp()));
 
+-- name: cards_past_their_time
+SELECT id::text FROM turnledger.cards WHERE status = 'active' AND expires_at <= %(now)s;
+
 -- name: expire_cards
 UPDATE turnledger.cards SET status = 'expired'
 WHERE id = ANY (ARRAY(
-    SELECT id FROM turnledger.cards WHERE status = 'active' AND expires_at <= %(now)s
-    LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED));
+    SELECT id FROM turnledger.cards WHERE id = ANY (%(ids)s::uuid[]) AND status || '' = 'active'
+    FOR NO KEY UPDATE SKIP LOCKED));
 
 -- name: count_unfinished_turns
 SELECT count(*), count(*) FILTER (WHERE NOT EXISTS (

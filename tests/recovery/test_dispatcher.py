@@ -160,8 +160,20 @@ async def test_a_send_waits_for_a_dispatcher_that_knows_its_destination(client):
     await shipping(client, to="courier")
     await dispatcher(client, Remote()).run_once()
     assert await statuses(client) == ["pending"]
-    with pytest.raises(SetupError, match="courier"):
-        OutboxDispatcher(client, {"courier": object()})
+
+
+async def test_a_dispatcher_that_is_set_up_wrongly_says_what_it_needs(client):
+    for given, options, hint in [
+        ((client,), {}, "app.options.senders"),
+        ((client, [Remote()]), {}, "a sender for each destination"),
+        ((client, {"courier": object()}), {}, "courier"),
+        ((client, {"courier": Remote}), {}, "must be an object"),
+        ((app, {}), {}, "not App"),
+        ((client, {}), {"poll_seconds": "1"}, "numbers of seconds"),
+        ((client, {}), {"backoff": 4}, "backoff lists"),
+    ]:
+        with pytest.raises(SetupError, match=hint):
+            OutboxDispatcher(*given, **options)
 
 
 async def test_an_erased_send_never_leaves(client, sql):
