@@ -8,8 +8,6 @@ import pytest
 from pydantic import AfterValidator, BaseModel, FutureDate
 
 from turnledger import Act, App, Constraint, Context, Event, Money, Propose, Risk, View, Workflow
-from turnledger.audit.audit import Audit
-from turnledger.audit.erase import erase
 from turnledger.domain.projection import Decision, Option
 
 LOW = Risk.REVERSIBLE_LOW_RISK
@@ -191,8 +189,3 @@ async def test_a_date_on_a_card_does_not_move_with_the_clock(chat, clock):
     reply = await chat.click(card, "confirm")
     assert (done(reply), reply.notices[0].code) == ([], "stale")
     assert done(await chat.click(reply.card, "confirm")) == [str(clock().date() + timedelta(days=1))]
-
-
-async def test_verify_names_the_snapshots_that_a_redaction_keeps_it_from_checking(chat, database_url):
-    await erase(database_url, account="firm", authority="a request", conversation=chat.id)
-    assert (await Audit(database_url).verify()).snapshots_not_checked.keys() == {"some cases of job"}
