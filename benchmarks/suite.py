@@ -18,7 +18,7 @@ PEERS = {
     "LangGraph, no history": ["bench_langgraph.py", "--state", "last"],
     "LangGraph, message state": ["bench_langgraph.py"],
     "DBOS": ["bench_dbos.py", "--pool", "3"],
-}
+} | ({"Temporal": ["bench_temporal.py"]} if "TEMPORAL_CLI" in os.environ else {})
 PARTS = ["compare", "growth", "load", "shapes", "distance", "audit", "outbox", "recovery"]
 
 
