@@ -95,9 +95,7 @@ class Chat:
         timezone: str | None = None,
     ) -> Reply:
         """`text` is for an option that takes some, and `proof` for a card that needs verifying."""
-        if card is None:
-            raise InvalidInput("There is no card to click. The reply's notices say why it has none.")
-        seen = {"card": card} if isinstance(card, str) else {"card": card.id, "revision": card.revision}
+        seen = {"card": id_of(card), "revision": card.revision if isinstance(card, Card) else None}
         click = seen | {"option": option, "text": text, "selected": selected}
         fields = {"click": click, "locale": locale, "timezone": timezone}
         return Reply.model_validate_json(await self.take(fields, key=key, proof=proof))
@@ -177,6 +175,14 @@ class Chat:
 
     def _call(self, method: str, *args: Any, listener: Listener | None = None) -> Awaitable[Any]:
         return self.link.call(self.caller.account, self.id, method, *args, listener=listener)
+
+
+def id_of(card: Card | str | None) -> str:
+    if card is None:
+        raise InvalidInput("There is no card to click. The reply's notices say why it has none.")
+    if not isinstance(card, Card | str):
+        raise InvalidInput(f"Give a card, such as reply.card, or its id. This is a {type(card).__name__}.")
+    return card if isinstance(card, str) else card.id
 
 
 def _finished(link: Link, queue: asyncio.Queue[Progress | None]) -> Callable[[asyncio.Task[str]], None]:

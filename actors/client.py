@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, overload
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from turnledger.actors.chat import Chat, Link
+from turnledger.actors.chat import Chat, Link, id_of
 from turnledger.actors.outside_effects import OutsideEffects
 from turnledger.actors.placement import Router
 from turnledger.domain.blocks import Card, Reply
@@ -130,7 +130,7 @@ class Client(OutsideEffects):
         self, card: Card | str, *, account: str, operator: str, approve: bool, key: str | None = None
     ) -> Reply:
         """Answers a review. The reply is also added to the conversation that asked."""
-        card_id = card if isinstance(card, str) else card.id
+        card_id = id_of(card)
         self._caller(account, operator)
         conversation, user = await self.link.call(account, "", "review_of", account, card_id)
         if operator == user:
@@ -144,9 +144,7 @@ class Client(OutsideEffects):
     async def invalidate_card(self, card: Card | str, *, account: str) -> None:
         """An operator's way to withdraw any active card."""
         self.limits.check_id("account", account)
-        await self.link.call(
-            account, "", "invalidate_card", account, card if isinstance(card, str) else card.id
-        )
+        await self.link.call(account, "", "invalidate_card", account, id_of(card))
 
     def _caller(self, account: str, user: str) -> Caller:
         self.limits.check_id("account", account)
@@ -154,6 +152,8 @@ class Client(OutsideEffects):
         return Caller(account, user)
 
     def _key(self, workflow: Workflow[Any] | str, case_id: str, account: str) -> CaseKey:
+        if not isinstance(workflow, Workflow | str):
+            raise InvalidInput("Give the Workflow or its name, not the class of its state.")
         key = CaseKey(workflow if isinstance(workflow, str) else workflow.name, case_id)
         for what, value in (("account", account), ("workflow", key.workflow), ("case id", case_id)):
             self.limits.check_id(what, value)

@@ -81,7 +81,10 @@ class Signature:
         parameters = list(inspect.signature(function).parameters.values())
         if state is not None:
             if not parameters or not _takes(hints.get(parameters[0].name, Any), state):
-                raise DefinitionError(f"its first parameter must be the state, a {state.__name__}")
+                raise DefinitionError(
+                    f"its first parameter must be the state, a {state.__name__}; "
+                    "an operation that opens a case takes creates=True instead"
+                )
             parameters.pop(0)
         self.context: str | None = None
         self.whole: str | None = None

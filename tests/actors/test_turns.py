@@ -141,6 +141,18 @@ async def test_creating_a_case_again_changes_nothing_and_another_state_or_owner_
             await client.create_case(orders, "381", state, account="shop", owner=owner)
 
 
+async def test_something_else_given_for_a_card_or_a_workflow_is_named(client, chat):
+    reply = await chat.send("cancel my order")
+    for mistake, cause in [
+        (chat.click(reply, "confirm"), "This is a Reply"),
+        (client.invalidate_card(reply, account="shop"), "This is a Reply"),
+        (client.review(reply, account="shop", operator="eve", approve=True), "This is a Reply"),
+        (client.load_case(Order, "381", account="shop"), "not the class of its state"),
+    ]:
+        with pytest.raises(InvalidInput, match=cause):
+            await mistake
+
+
 async def test_a_case_is_created_and_loaded_by_its_workflows_name(client):
     await client.create_case("order", "1", {"notes": ["a"]}, account="shop", owner="ada")
     assert (await client.load_case("order", "1", account="shop")).state == {"notes": ["a"], "status": "paid"}
