@@ -138,7 +138,7 @@ class Tokens:
                 raise jwt.ExpiredSignatureError
         except jwt.ExpiredSignatureError:
             raise Unauthenticated("The token has expired. Get a new one.", code="token_expired") from None
-        except (jwt.PyJWTError, RecursionError, OverflowError) as error:
+        except (jwt.PyJWTError, RecursionError, OverflowError, TypeError) as error:
             raise Unauthenticated(f"The token is not valid: {error}.", code="token_invalid") from None
         return self._identity(claims)
 
