@@ -47,7 +47,7 @@ class OutboxRequests:
         self._app = services.app
         self._read = services.store.read
         self._write = services.writer.transact_together
-        self._in_groups = services.writer._shared.submit
+        self._in_groups = services.writer.in_groups
 
     async def faults(self) -> Callable[[str], None] | None:
         return self._app.options.faults

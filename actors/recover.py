@@ -8,6 +8,8 @@ from turnledger.actors.client import Client
 from turnledger.journal.unfinished import read_unfinished_ids
 
 POLL_SECONDS = 0.2
+SECONDS_A_TURN = 0.0002
+"""Each look reads every unfinished turn, so the more there are, the longer it waits."""
 
 
 async def recover_turns(
@@ -19,7 +21,7 @@ async def recover_turns(
         await client.link.router.call(0, "expire_cards")
         deadline = monotonic() + patience
         while remaining and monotonic() < deadline:
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS + SECONDS_A_TURN * len(remaining))
             before, remaining = remaining, remaining & await asyncio.to_thread(read_unfinished_ids, url)
             if remaining != before:
                 deadline = monotonic() + patience

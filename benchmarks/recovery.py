@@ -14,6 +14,7 @@ from benchmarks import meters
 from benchmarks.proxy import proxied
 from benchmarks.workload import app, open_chat, take_turn
 from turnledger import App, Client, Unavailable, start
+from turnledger.actors.recover import POLL_SECONDS, SECONDS_A_TURN
 from turnledger.journal.unfinished import read_status
 from turnledger.testing.faults import Action, Boundary, Faults
 from turnledger.testing.in_process import run_in_process
@@ -90,8 +91,8 @@ async def sweeping(url: str, count: int) -> dict[str, float]:
         await take_turn(await open_chat(client, f"{count}-{name}"))
 
     async def swept() -> None:
-        while (await asyncio.to_thread(read_status, url)).unfinished_turns:
-            await asyncio.sleep(0.5)
+        while left := (await asyncio.to_thread(read_status, url)).unfinished_turns:
+            await asyncio.sleep(POLL_SECONDS + SECONDS_A_TURN * left)
 
     await abandon(app, url, count, turn)
     async with run_in_process(app, url):

@@ -11,13 +11,14 @@ from psycopg.rows import args_row
 from turnledger.domain.batch import Lease
 from turnledger.domain.blocks import Reply
 from turnledger.domain.cases import Snapshot
-from turnledger.domain.errors import NotAllowed, SetupError, TurnledgerError, Unavailable
+from turnledger.domain.errors import NotAllowed, TurnledgerError, Unavailable
 from turnledger.domain.events import RecordedEvent
 from turnledger.domain.plan import Ending, Memory
 from turnledger.domain.values import CaseKey
 from turnledger.domain.workflow import Workflow
+from turnledger.journal.history import check_schema
 from turnledger.journal.lookups import load_cases, read_back
-from turnledger.journal.migrate import pending_statements, table_exists
+from turnledger.journal.migrate import table_exists
 from turnledger.journal.queries import sql
 from turnledger.journal.session import Connection, connect
 from turnledger.journal.snapshots import AdaptedTable, DefaultTable, Tables
@@ -61,8 +62,7 @@ def open_records(
 ) -> Iterator["Records"]:
     with connect(url, name="turnledger-erasure") as connection:
         try:
-            if pending_statements(connection):
-                raise SetupError("The database's schema is not up to date. Run turnledger migrate first.")
+            check_schema(connection)
             yield Records(connection, account, Tables(workflows), read_only=read_only)
         except psycopg.Error as error:
             # The server's detail quotes row values, so only its first line goes on.

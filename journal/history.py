@@ -1,7 +1,7 @@
 """The whole journal as it stood at one moment, on a connection that cannot write."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from typing import Any
 
@@ -9,7 +9,7 @@ import psycopg
 from psycopg.sql import SQL
 
 from turnledger.domain.errors import Defect, SetupError, Unavailable
-from turnledger.journal.migrate import migrations, table_exists
+from turnledger.journal.migrate import pending_statements, table_exists
 from turnledger.journal.queries import sql
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import Connection, connect
@@ -92,29 +92,22 @@ def history(url: str, moment: str | None = None) -> Iterator[History]:
         connection.execute(sql("audit_session"), prepare=False)
         if moment:
             connection.execute(SQL("SET TRANSACTION SNAPSHOT {}").format(moment))
-        _check_schema(connection)
+        check_schema(connection)
         yield History(connection, url)
     except psycopg.errors.InsufficientPrivilege as error:
         raise SetupError(f"The role needs SELECT on the turnledger schema: {_first_line(error)}.") from error
     except psycopg.OperationalError as error:
         raise Unavailable(f"The database did not answer: {_first_line(error)}") from error
     finally:
-        with suppress(psycopg.Error):
-            connection.close()
+        connection.close()
 
 
-def _check_schema(connection: Connection) -> None:
+def check_schema(connection: Connection) -> None:
+    """For commands that work on a journal as they find it, and migrate nothing."""
     if not table_exists(connection, "turnledger.migrations"):
         raise SetupError("This database holds no journal. Check its URL, or the data folder.")
-    found, known = connection.execute(sql("ping")).fetchall()[0][0] or 0, max(migrations())
-    if found > known:
-        raise SetupError(
-            f"The database is at schema version {found}, and this turnledger knows only {known}. "
-            "Upgrade turnledger.",
-            code="database_too_new",
-        )
-    if found < known:
-        raise SetupError(f"The database is at schema version {found}. Run turnledger migrate first.")
+    if pending_statements(connection):
+        raise SetupError("The database's schema is not up to date. Run turnledger migrate first.")
 
 
 def _first_line(error: Exception) -> str:

@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from turnledger.domain.errors import NotFound, SetupError
+import psycopg
+
+from turnledger.domain.errors import NotAllowed, NotFound, Unavailable
 from turnledger.domain.sends import OutboxStatus, StoredSend
-from turnledger.journal.migrate import pending_statements
+from turnledger.journal.history import check_schema
 from turnledger.journal.queries import as_json, as_uuid, sql, uuid_array
 from turnledger.journal.reader import Reader
 from turnledger.journal.session import Connection, connect
@@ -94,7 +96,11 @@ class Outbox:
 @contextmanager
 def transaction(url: str) -> Iterator[Connection]:
     """For an operator's command, which needs no running host."""
-    with connect(url) as connection, connection.transaction():
-        if pending_statements(connection):
-            raise SetupError("The database is not up to date. Start the application on it first.")
-        yield connection
+    try:
+        with connect(url) as connection, connection.transaction():
+            check_schema(connection)
+            yield connection
+    except psycopg.Error as error:
+        # The server's detail quotes row values, so only its first line goes on.
+        kind = Unavailable if isinstance(error, psycopg.OperationalError) else NotAllowed
+        raise kind(f"The database refused: {error.diag.message_primary or type(error).__name__}.") from None

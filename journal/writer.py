@@ -19,6 +19,7 @@ from turnledger.journal.session import Connection
 from turnledger.journal.snapshots import Tables
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Writer:
@@ -70,6 +71,10 @@ class Writer:
         """Like `transact`, but shares its transaction with whatever else waits."""
         result: T = await self._shared.submit(_transact, work)
         return result
+
+    def in_groups(self, step: Step[U, T], unit: U) -> Awaitable[T]:
+        """For the outbox's frequent writes: `step` is given every unit that waits for it."""
+        return self._shared.submit(step, unit)
 
     async def invalidate_card(self, account: str, card: str) -> None:
         def invalidate(connection: Connection) -> None:

@@ -1,5 +1,6 @@
 """A sender that posts JSON. Only what provably had no effect is tried again."""
 
+import re
 import ssl
 from collections.abc import Mapping
 from functools import cache
@@ -18,6 +19,8 @@ _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 _TURNED_AWAY = (408, 425, 429)
 # Servers that deduplicate say this while an earlier attempt under the key is running.
 _CONFLICT = 409
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"(?! )[ -~]*(?<! )")
 
 
 class HttpSender:
@@ -36,10 +39,20 @@ class HttpSender:
     ) -> None:
         try:
             parsed = httpx.URL(url)
-        except httpx.InvalidURL:
+        except (httpx.InvalidURL, TypeError):
             parsed = httpx.URL()
         if parsed.scheme not in ("http", "https") or not parsed.host:
             raise SetupError("A sender's URL must be like https://payments.example.com/refunds.")
+        # Left to the first send, such a mistake would make every outcome unknown. No value is repeated.
+        for name, value in (headers or {}).items():
+            if not (
+                _HEADER_NAME.fullmatch(str(name))
+                and isinstance(value, str)
+                and _HEADER_VALUE.fullmatch(value)
+            ):
+                raise SetupError(
+                    f"The header {name!r} must be ASCII text on one line, with no space at either end."
+                )
         self.deduplicates = deduplicates
         self._url = url
         self._headers = dict(headers or {})

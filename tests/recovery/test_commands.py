@@ -4,7 +4,9 @@ import pytest
 
 from tests.recovery.rig import abandon_turns, events, process, unfinished
 from tests.shop import app, customer
-from turnledger import InvalidInput, SetupError
+from turnledger import InvalidInput, NotAllowed, SetupError
+from turnledger.journal.migrate import migrate
+from turnledger.journal.outbox import Outbox, transaction
 from turnledger.testing.faults import Faults
 
 
@@ -45,3 +47,15 @@ def test_a_trap_needs_a_known_boundary_and_spares_the_process_that_armed_it(tmp_
     with pytest.raises(SetupError, match="armed it"):
         faults("before_journal_insert")
     faults("before_journal_insert")
+
+
+def test_an_operators_command_says_why_the_database_will_not_serve_it(database_url, sql):
+    with pytest.raises(SetupError, match="holds no journal"), transaction(database_url):
+        pass
+    migrate(database_url)
+    with pytest.raises(NotAllowed, match="read-only"), transaction(database_url) as connection:
+        connection.execute("SET TRANSACTION READ ONLY")
+        Outbox(connection).lock([])
+    sql("DELETE FROM turnledger.migrations WHERE version = 2")
+    with pytest.raises(SetupError, match="Run turnledger migrate"), transaction(database_url):
+        pass

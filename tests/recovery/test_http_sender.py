@@ -83,7 +83,14 @@ async def test_a_refused_connection_is_retryable():
         assert await sender.send(MESSAGE) == Retryable("ConnectError")
 
 
-@pytest.mark.parametrize("url", ["", "127.0.0.1/refunds", "ftp://127.0.0.1", "http://127.0.0.1:port"])
+@pytest.mark.parametrize("url", [None, "", "127.0.0.1/refunds", "ftp://127.0.0.1", "http://127.0.0.1:port"])
 def test_a_url_that_cannot_work_is_refused_at_once(url):
     with pytest.raises(SetupError):
         HttpSender(url)
+
+
+@pytest.mark.parametrize("value", [None, "Bearer secret\n", "Bearer secret ", "Bearer sécret"])
+def test_a_header_that_could_never_be_sent_is_refused_at_once_and_not_repeated(value):
+    with pytest.raises(SetupError, match="Authorization") as refusal:
+        HttpSender("http://127.0.0.1", headers={"Authorization": value})
+    assert "cret" not in str(refusal.value)
