@@ -189,7 +189,7 @@ def _reserved_port() -> Iterator[int]:
 
 
 def _not_waiting_for_agents(runtime_env_port: int) -> Callable[..., None]:
-    """A raylet aborts unless its two Python agents name their ports in 15 s. A busy machine needs longer."""
+    """A raylet aborts unless its two Python agents name their ports soon, and a busy machine is slow."""
     original = Node.start_raylet
 
     def start_raylet(node: Any, *args: Any, **options: Any) -> None:

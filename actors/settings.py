@@ -1,6 +1,7 @@
 """Where and how an application runs. Each setting can also be given as TURNLEDGER_<NAME>."""
 
 import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,7 +31,18 @@ class Settings(BaseSettings):
     @classmethod
     def given(cls, **values: Any) -> "Settings":
         """None means not given."""
+        refuse_misspelt_variables(cls)
         try:
             return cls(**{name: value for name, value in values.items() if value is not None})
         except ValidationError as error:
             raise SetupError(f"A setting is wrong: {explain(error)}.") from None
+
+
+def refuse_misspelt_variables(settings: type[BaseSettings]) -> None:
+    """A slip in DATABASE_URL would quietly start an empty database. Names far from ours may be anyone's."""
+    prefix, known = settings.model_config["env_prefix"], [name.upper() for name in settings.model_fields]
+    given = [name.upper().removeprefix(prefix) for name in os.environ if name.upper().startswith(prefix)]
+    unset = [name for name in known if name not in given]
+    for name in given:
+        if name not in known and (meant := get_close_matches(name, unset, 1, cutoff=0.85)):
+            raise SetupError(f"There is no setting {prefix}{name}. Did you mean {prefix}{meant[0]}?")

@@ -8,6 +8,7 @@ from filelock import FileLock
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from turnledger.actors.settings import refuse_misspelt_variables
 from turnledger.domain.errors import SetupError
 from turnledger.gateway.tokens import SECRET_BYTES, Tokens
 
@@ -25,6 +26,7 @@ class TokenSettings(BaseSettings):
 
 def configured_tokens() -> Tokens | None:
     """Half a configuration is refused, rather than read as none."""
+    refuse_misspelt_variables(TokenSettings)
     settings = TokenSettings()
     return Tokens(**settings.model_dump()) if settings.model_fields_set else None
 
