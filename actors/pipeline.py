@@ -27,7 +27,7 @@ from turnledger.domain.reply_codes import code_sent, with_codes
 from turnledger.domain.scene import Outcome, Scene
 from turnledger.domain.turns import Phase
 from turnledger.journal.reader import Reader
-from turnledger.journal.turn_steps import Admission, Delivery, Raising
+from turnledger.journal.turn_steps import Admission, Delivering, Raising
 from turnledger.language.understand import structured, understand
 
 T = TypeVar("T")
@@ -249,8 +249,8 @@ class Attempt:
         ending = Ending(
             events=ids, failure=failure, calls=tuple(self._scene.calls[calls:]), phases=self._phases
         )
-        delivery = Delivery(self._lease, reply, memory, ending, None if self._admitted else plan)
-        stored = await self._write(self._services.writer.deliver(delivery))
+        delivering = Delivering(self._lease, reply, memory, ending, None if self._admitted else plan)
+        stored = await self._write(self._services.writer.deliver(delivering))
         tally, scene = self._services.tally, self._scene
         turn_ended(tally, scene, plan, reply, events, self._saved, failure)
         time_stages(tally, scene.turn.input.effort, monotonic() - self._started, self._spent)

@@ -221,7 +221,7 @@ def _raise(connection: Connection, turn: Turn, body: CardBody) -> Any:
     return connection.execute(sql("raise_card"), row)
 
 
-class Delivery(NamedTuple):
+class Delivering(NamedTuple):
     """`plan` is given if it was not admitted."""
 
     lease: Lease
@@ -231,7 +231,7 @@ class Delivery(NamedTuple):
     plan: Plan | None = None
 
 
-def deliver(connection: Connection, units: Sequence[Delivery]) -> list[str | TurnledgerError]:
+def deliver(connection: Connection, units: Sequence[Delivering]) -> list[str | TurnledgerError]:
     """Returns each reply exactly as it is stored."""
     replies = [unit.reply.stored() for unit in units]
     batch = [

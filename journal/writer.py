@@ -59,8 +59,8 @@ class Writer:
     def raise_cards(self, raising: steps.Raising) -> Awaitable[list[Card]]:
         return self._turns.submit(steps.raise_cards, raising)
 
-    def deliver(self, delivery: steps.Delivery) -> Awaitable[str]:
-        return self._turns.submit(steps.deliver, delivery)
+    def deliver(self, delivering: steps.Delivering) -> Awaitable[str]:
+        return self._turns.submit(steps.deliver, delivering)
 
     async def transact(self, work: Callable[[Connection], T]) -> T:
         """One transaction of its own, for rare writes. `work` runs again if it loses a lock."""

@@ -18,7 +18,7 @@ from turnledger.gateway.door import Door
 from turnledger.gateway.identity import Authenticator
 from turnledger.gateway.openapi import document
 from turnledger.gateway.problems import Problem, refuse
-from turnledger.gateway.shares import GatewayLimits, Lane
+from turnledger.gateway.shares import Allowance, GatewayLimits
 from turnledger.gateway.webhooks import CallbackBody, WebhookVerifier
 
 
@@ -50,7 +50,9 @@ def create_gateway(
     # Routes are tried in order, so the busiest goes first.
     conversations.add_turn_route(app, client)
     conversations.add_routes(app, client, closing, limits)
-    webhook_entry.add_routes(app, client, webhooks or {}, Lane("webhooks", limits.writes, limits.waiting))
+    webhook_entry.add_routes(
+        app, client, webhooks or {}, Allowance("webhooks", limits.writes, limits.waiting)
+    )
     app.include_router(operators.routes(client))
     if audit:
         app.include_router(audit_routes.routes(audit, client.limits.page))

@@ -24,7 +24,7 @@ from turnledger.gateway.door import json_object
 from turnledger.gateway.identity import identity_of
 from turnledger.gateway.openapi import json_body
 from turnledger.gateway.problems import READING, WRITING, documented
-from turnledger.gateway.shares import GatewayLimits, Lane
+from turnledger.gateway.shares import Allowance, GatewayLimits
 
 _LAST_CURSOR = 2**53
 
@@ -89,12 +89,12 @@ class TurnPage(Value):
 class _PacedChat(Chat):
     """A feed polls. However many an account has open, together they read 200 times a second at most."""
 
-    def __init__(self, chat: Chat, lane: Lane) -> None:
+    def __init__(self, chat: Chat, allowance: Allowance) -> None:
         super().__init__(chat.link, chat.caller, chat.id)
-        self._lane = lane
+        self._allowance = allowance
 
     async def turns(self, **page: int | None) -> list[PastTurn]:
-        async with self._lane.place(*self.caller):
+        async with self._allowance.place(*self.caller):
             await asyncio.sleep(0.01)
             return await super().turns(**page)
 
@@ -151,7 +151,7 @@ def add_turn_route(app: FastAPI, client: Client) -> None:
 
 
 def add_routes(app: FastAPI, client: Client, closing: asyncio.Event, limits: GatewayLimits) -> None:
-    polls, feed_seconds = Lane("feeds open", 2, 2 * limits.feeds), limits.feed_seconds
+    polls, feed_seconds = Allowance("feeds open", 2, 2 * limits.feeds), limits.feed_seconds
     get = partial(app.get, tags=["conversations"], responses=documented(*READING))
     page = client.limits.page
 

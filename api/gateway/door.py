@@ -11,7 +11,7 @@ from turnledger.domain.errors import InvalidInput, LimitExceeded, TurnledgerErro
 from turnledger.domain.turns import Limits
 from turnledger.gateway.identity import IDENTITY, Authenticator, Identity, Unauthenticated
 from turnledger.gateway.problems import NotJson, TooSlow, refusal
-from turnledger.gateway.shares import GatewayLimits, Lane
+from turnledger.gateway.shares import Allowance, GatewayLimits
 
 # Everything else needs an identity. A webhook's route checks its signature instead.
 _OPEN_PATHS = frozenset(("", "/", "/healthz", "/readyz", "/openapi.json", "/console"))
@@ -28,9 +28,9 @@ class Door:
         self._limits = limits
         self._body_seconds = own.body_seconds
         # A read can cost a hundred times what a turn does, and a feed stays for minutes.
-        self._writes = Lane("requests", own.writes, own.waiting)
-        self._reads = Lane("reads", own.reads, own.waiting)
-        self._feeds = Lane("feeds open", own.feeds)
+        self._writes = Allowance("requests", own.writes, own.waiting)
+        self._reads = Allowance("reads", own.reads, own.waiting)
+        self._feeds = Allowance("feeds open", own.feeds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -63,10 +63,10 @@ class Door:
             await self._app(scope, _again(await self._body(request, receive), receive), send)
             return
         who = scope[IDENTITY] = await self._identify(request)
-        lane = self._feeds if path.endswith("/feed") else self._reads
+        allowance = self._feeds if path.endswith("/feed") else self._reads
         if scope["method"] not in ("GET", "HEAD"):
-            lane = self._writes
-        await lane.enter(who.account, who.user)
+            allowance = self._writes
+        await allowance.enter(who.account, who.user)
         try:
             body = await self._body(request, receive)
             # A form on another site cannot send this type, so an authenticator may rely on a cookie.
@@ -74,7 +74,7 @@ class Door:
                 raise NotJson("Send the body as JSON, with the header Content-Type: application/json.")
             await self._app(scope, _again(body, receive), send)
         finally:
-            lane.leave(who.account, who.user)
+            allowance.leave(who.account, who.user)
 
     async def _identify(self, request: Request) -> Identity:
         who = await self._authenticator(request)

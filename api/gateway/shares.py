@@ -54,8 +54,8 @@ class _Shares:
             del self._shares[key]
 
 
-class Lane:
-    """One kind of request."""
+class Allowance:
+    """How many requests of one kind each account and user may have."""
 
     def __init__(self, what: str, running: int, waiting: int = 0) -> None:
         refusal = f"has too many {what} at once. Try again shortly."

@@ -17,7 +17,7 @@ from turnledger.gateway.door import json_object
 from turnledger.gateway.identity import Unauthenticated
 from turnledger.gateway.openapi import json_body
 from turnledger.gateway.problems import WRITING, documented
-from turnledger.gateway.shares import Lane
+from turnledger.gateway.shares import Allowance
 
 _SECRET_BYTES = 24
 
@@ -98,7 +98,9 @@ class SignedWebhook:
         return b"v1," + b64encode(hmac.digest(self._key, f"{key}.{sent}.".encode("latin-1") + body, "sha256"))
 
 
-def add_routes(app: FastAPI, client: Client, verifiers: Mapping[str, WebhookVerifier], lane: Lane) -> None:
+def add_routes(
+    app: FastAPI, client: Client, verifiers: Mapping[str, WebhookVerifier], allowance: Allowance
+) -> None:
     @app.post(
         "/v1/webhooks/{source}",
         tags=["webhooks"],
@@ -112,6 +114,6 @@ def add_routes(app: FastAPI, client: Client, verifiers: Mapping[str, WebhookVeri
         callback = await verifiers[source](request, await request.body())
         if callback is None:
             raise Unauthenticated("The signature is missing or wrong.", code="webhook_unverified")
-        async with lane.place(callback.account, source):
+        async with allowance.place(callback.account, source):
             delivery = await client.deliver(source=source, **dict(callback))
         return CallbackResult(id=delivery.id, status=delivery.status, code=delivery.code)

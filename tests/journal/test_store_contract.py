@@ -26,7 +26,7 @@ from turnledger.journal.turn_steps import (
     Answered,
     Arrival,
     Blocked,
-    Delivery,
+    Delivering,
     Opening,
     Raising,
 )
@@ -113,7 +113,9 @@ class Planned:
 
     def deliver(self, failure=None, reply=None):
         reply = reply or Reply(turn_id=self.turn.id, blocks=())
-        return self.writer.deliver(Delivery(self.lease, reply, Memory(), Ending(failure=failure), self.plan))
+        return self.writer.deliver(
+            Delivering(self.lease, reply, Memory(), Ending(failure=failure), self.plan)
+        )
 
     async def run(self):
         await self.admit()
