@@ -22,7 +22,7 @@ from turnledger.journal.migrate import table_exists
 from turnledger.journal.queries import sql
 from turnledger.journal.session import Connection, connect
 from turnledger.journal.snapshots import AdaptedTable, DefaultTable, Tables
-from turnledger.journal.turn_steps import Delivery, deliver
+from turnledger.journal.turn_steps import Delivering, deliver
 
 T = TypeVar("T")
 Rows = Callable[[], Iterator[T]]
@@ -122,7 +122,9 @@ class Records:
     def finish(self, turn: TurnRow, reply: Reply, ending: Ending) -> None:
         """Fences the attempt that holds the turn, and ends it."""
         for (attempt,) in self.run("erasure_fence", ids=[turn.id]):
-            [stored] = deliver(self._connection, [Delivery(Lease(turn.id, attempt), reply, Memory(), ending)])
+            [stored] = deliver(
+                self._connection, [Delivering(Lease(turn.id, attempt), reply, Memory(), ending)]
+            )
             if not isinstance(stored, TurnledgerError):
                 return
         raise errors.LockNotAvailable("The turn moved on meanwhile.")
