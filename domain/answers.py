@@ -17,7 +17,7 @@ from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.offers import checked_offer
 from turnledger.domain.operation import Query, Row
 from turnledger.domain.parameters import Context
-from turnledger.domain.resolve import Resolution, names_a_case, resolve
+from turnledger.domain.resolve import Resolution, names_a_case, resolve, told_apart
 from turnledger.domain.scene import Scene
 from turnledger.domain.values import CaseKey
 from turnledger.domain.wording import shown_fields, words
@@ -27,8 +27,8 @@ PASSAGES_SHOWN = 3
 
 
 class _Unanswered(Exception):
-    def __init__(self, status: AnswerStatus, text: str) -> None:
-        self.status, self.text = status, text
+    def __init__(self, status: AnswerStatus, text: str, **more: object) -> None:
+        self.found = {"status": status, "text": text, **more}
 
 
 async def answers_before_commit(draft: Draft) -> dict[int, Answer]:
@@ -84,7 +84,7 @@ async def answer(
             case "query":
                 found, offers = await _query(scene, question, written)
     except _Unanswered as why:
-        found = {"status": why.status, "text": why.text}
+        found = why.found
     except Refused as refusal:
         found = {"status": "withheld", "text": scene.say.own(str(refusal)) or scene.say("refused")}
     except Exception as error:
@@ -120,8 +120,11 @@ async def _case(
     if any(one.target == "ambiguous" and not one.candidates for one in found):
         raise _Unanswered("clarification_requested", scene.say("too_many_matches"))
     if len(candidates) > 1:
-        labels = [f"{_label(scene, key)} ({key.id})" for key in candidates]
-        raise _Unanswered("clarification_requested", scene.say("ask_which", cases=labels))
+        labels = told_apart(candidates, [_label(scene, key) for key in candidates])
+        rows = [{"label": label, "values": {"id": key.id}} for key, label in labels.items()]
+        raise _Unanswered(
+            "clarification_requested", scene.say("ask_which", cases=[*labels.values()]), rows=rows
+        )
     if not candidates:
         raise _Unanswered("withheld", scene.say("not_found"))
     return candidates[0]

@@ -6,7 +6,7 @@ from turnledger.domain.errors import TurnledgerError
 from turnledger.domain.values import Value
 
 Effort = Literal["low", "medium", "high"]
-Bound = Literal["calls", "depth", "prompt_tokens", "wall_clock"]
+Bound = Literal["calls", "depth", "reads", "prompt_tokens", "wall_clock"]
 
 # How a call ends when it yields nothing that could be validated.
 Failure = Literal["unavailable", "timeout", "truncated", "refused", "incapable"]

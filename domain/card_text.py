@@ -18,6 +18,7 @@ from turnledger.domain.draft import Draft, DryRun, Wait
 from turnledger.domain.errors import Defect
 from turnledger.domain.operation import CardText, Preview
 from turnledger.domain.policy import CardKind
+from turnledger.domain.resolve import told_apart
 from turnledger.domain.scene import Scene
 from turnledger.domain.values import CaseKey, Money, derive_id
 from turnledger.domain.wording import shown_fields, words
@@ -57,13 +58,10 @@ def _question(draft: Draft, wait: Wait, card_id: str) -> CardBody:
     if wait.kind == "select_target":
         title = say("which_case", action=action)
         way_out = (say("none_of_these"), way_out[1])
-        labels = [draft.label(key) for key in step.candidates]
+        labels = told_apart(step.candidates, [draft.label(key) for key in step.candidates])
         entries = [
-            (
-                f"{label} ({key.id})" if labels.count(label) > 1 else label,
-                resume(str(n), replace(act, case=key.id, name=None), "select_target"),
-            )
-            for n, (key, label) in enumerate(zip(step.candidates, labels, strict=True), 1)
+            (label, resume(str(n), replace(act, case=key.id, name=None), "select_target"))
+            for n, (key, label) in enumerate(labels.items(), 1)
         ]
     elif wait.kind == "boolean":
         title, values = say("only_if", action=action, condition=act.only_if), {"only_if": act.only_if}

@@ -6,8 +6,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from turnledger.domain.acts import Act, Retraction, Source
+from turnledger.domain.blocks import Ask
 from turnledger.domain.cards import CardBody
-from turnledger.domain.draft import Draft, Step
+from turnledger.domain.draft import Draft, Step, Wait
+from turnledger.domain.plan import Pending
 from turnledger.domain.resolve import names_a_case
 
 FROM_OFFER = Source(kind="offer")
@@ -43,9 +45,8 @@ def message_steps(draft: Draft) -> list[Step]:
             draft.drop(pending)
     steps = draft.chain(draft.understanding.acts)
     corrected: dict[Step, Step] = {}
-    asked = any(c.kind == "ask_before_applying" for c in draft.understanding.constraints)
     for index, step in enumerate(steps):
-        step.act = replace(step.act, show_first=True) if asked else step.act
+        step.act = replace(step.act, show_first=True) if draft.asks_first else step.act
         step.index, step.origin = index, draft.scene.turn.authority.outside or step.origin
         if step.act.offer is not None:
             _take_up(draft, step)
@@ -145,6 +146,24 @@ def continue_earlier(draft: Draft, step: Step) -> list[Step]:
             if not asked and (len(body.acts) > 1 or _contradicts(body.acts[0], step.act)):
                 draft.tell("card_withdrawn", title=body.card.title)
     return steps
+
+
+def keep_for_a_name(draft: Draft, step: Step) -> None:
+    """An act that fits more cases than a card can list waits for a name, and survives a mistyped one."""
+    asked_before = step.continues and wants_a_name(step.continues.ask)
+    if step.operation and step.operation.via == "user" and (step.target == "ambiguous" or asked_before):
+        text = draft.say("which_case", action=draft.title(step.act))
+        ask = Ask(type="ask", text=text, operation=step.operation.key)
+        # The name must go to the request that the user made last.
+        for earlier in draft.scene.memory.pending:
+            if earlier.ask == ask and earlier in draft.pending:
+                draft.drop(earlier)
+        acts = tuple(replace(act, case=None) for act in Wait([step]).acts())
+        draft.pending.append(Pending(acts=acts, ask=ask))
+
+
+def wants_a_name(ask: Ask) -> bool:
+    return bool(ask.operation) and not (ask.argument or ask.case)
 
 
 def unanswered(body: CardBody) -> tuple[Act, ...]:

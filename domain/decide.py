@@ -8,6 +8,7 @@ from turnledger.domain.arguments import InvalidArgument, MissingArgument, option
 from turnledger.domain.blocks import Ask
 from turnledger.domain.cases import Snapshot
 from turnledger.domain.commands import run
+from turnledger.domain.corrections import keep_for_a_name
 from turnledger.domain.draft import Draft, DryRun, Step, Wait
 from turnledger.domain.dry_run import FurtherCaseMissing, NotOffered, dry_run
 from turnledger.domain.errors import Defect, Refused
@@ -74,6 +75,7 @@ def _has_case(draft: Draft, step: Step, operation: Operation) -> bool:
         draft.wait(step, "needs_clarification", Wait([step], "select_target"))
     elif step.target != "exact":
         draft.end(step, "rejected", "too_many_matches" if step.target == "ambiguous" else "not_found")
+        keep_for_a_name(draft, step)
     return step.status is None
 
 

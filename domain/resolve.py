@@ -1,7 +1,7 @@
 """Finds the one case that an act or a question is about. Nothing ever breaks a tie."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from turnledger.domain.acts import Act, Question
@@ -22,6 +22,14 @@ class Resolution(NamedTuple):
 
 def names_a_case(subject: Act | Question) -> bool:
     return bool(subject.case or subject.token or subject.name)
+
+
+def told_apart(keys: Sequence[CaseKey], labels: Sequence[str]) -> dict[CaseKey, str]:
+    """Each case's label, with its id where another has the same."""
+    return {
+        key: f"{label} ({key.id})" if labels.count(label) > 1 else label
+        for key, label in zip(keys, labels, strict=True)
+    }
 
 
 async def resolve(

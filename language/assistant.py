@@ -13,7 +13,7 @@ from turnledger.domain.compose import narrated
 from turnledger.domain.errors import SetupError
 from turnledger.domain.scene import Narration, Outcome, Scene
 from turnledger.language.briefing import Briefing
-from turnledger.language.budget import REPLY, SANDBOX, UNDERSTANDING, Budget
+from turnledger.language.budget import REPLY, SANDBOX, UNDERSTANDING, Budget, Meter
 from turnledger.language.interpreter import Interpretation
 from turnledger.language.model import Model
 from turnledger.language.narrator import narrate
@@ -89,7 +89,8 @@ class Assistant:
             self._note(scene, "message", input=turn.input, at=turn.now)
         elif not (outcome.understanding.unreadable or turn.authority.outside or turn.authority.operator):
             try:
-                with self._runner(scene, self.reply) as runner:
+                read = outcome.understanding
+                with self._runner(scene, self.reply, reads=len(read.acts) + len(read.questions)) as runner:
                     narration = await narrate(scene, outcome, runner)
             except BudgetExhausted as spent:
                 narration = Narration(notices=[notice(spent.code, scene.say(spent.code, bound=spent.bound))])
@@ -98,14 +99,15 @@ class Assistant:
         return narration
 
     @contextmanager
-    def _runner(self, scene: Scene, budget: Budget) -> Iterator[TaskRunner]:
+    def _runner(self, scene: Scene, budget: Budget, *, reads: int = 0) -> Iterator[TaskRunner]:
         """The sandbox has one budget for the whole turn, and no effort raises it."""
         sandboxed = scene.app.options.mode == "sandboxed_autonomous"
         runner = TaskRunner(
             self.models,
             self.prompts,
-            self.sandbox if sandboxed else budget.at(scene.turn.input.effort),
-            spent=scene.calls if sandboxed else (),
+            Meter(self.sandbox, scene.calls, reads)
+            if sandboxed
+            else Meter(budget.at(scene.turn.input.effort)),
             trace=(lambda exchange: self._note(scene, "call", **dict(exchange))) if self.trace else None,
         )
         try:

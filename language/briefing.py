@@ -1,6 +1,5 @@
 """What a model is told about the conversation. Whatever has an id stands under a token of this turn."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,16 +19,7 @@ from turnledger.domain.values import CaseKey, Money
 from turnledger.domain.wording import shown_fields
 from turnledger.language.budget import EFFORTS
 from turnledger.language.citations import Message
-
-# Stored text is cut, so that no record and no history can spend a turn's tokens.
-LABEL_CHARACTERS = 200
-DETAIL_CHARACTERS = 600
-
-_ID_FIELD = re.compile(r"(?:.*_)?ids?")
-
-
-def cut(text: str, limit: int = DETAIL_CHARACTERS) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}…"
+from turnledger.language.stored_text import ID_FIELD, LABEL_CHARACTERS, StoredText, cut
 
 
 @dataclass(frozen=True)
@@ -47,10 +37,14 @@ class Waiting:
 class Briefing:
     def __init__(self, scene: Scene, cases: list[CaseInView], past: list[PastTurn]) -> None:
         self.scene = scene
-        self.cases = {case.token: case for case in cases}
+        # Counted, so that turns share a schema, which a provider can then cache.
+        self.cases = {f"c{n}": case for n, case in enumerate(cases, 1)}
+        scene.tokens.update((token, case.snapshot.case) for token, case in self.cases.items())
         earlier = [(turn.id, turn.input.text) for turn in reversed(past) if turn.input and turn.by_user]
         self.message = Message(scene.turn.id, scene.turn.input.text, earlier)
-        self.history = [line for turn in past for line in _lines(turn)]
+        typed = [scene.turn.input.text, *(text for _, text in earlier)]
+        self.stored = StoredText(scene, typed, [turn.reply for turn in past if turn.reply])
+        self.history = [line for turn in past for line in self._lines(turn)]
         self.operations = {key: one for key, one in scene.app.operations.items() if one.via != "outside"}
         self.offers = {f"o{n}": offer for n, offer in enumerate(scene.memory.offers, 1)}
         self.cards = [card.body for card in scene.open_cards if card.body]
@@ -67,6 +61,11 @@ class Briefing:
         turns = EFFORTS[scene.turn.input.effort].history_messages // 2
         past = [turn for turn in await scene.world.history(turns + 1) if turn.id != scene.turn.id]
         return cls(scene, await scene.cases_in_view(), past[-turns:])
+
+    def _lines(self, turn: PastTurn) -> list[dict[str, str]]:
+        said = cut(turn.input.text) if turn.input and turn.by_user else ""
+        lines = {"user": said, "assistant": self.stored.shown(_recalled(turn.reply)) if turn.reply else ""}
+        return [{speaker: text} for speaker, text in lines.items() if text]
 
     def _waiting(self) -> list[Waiting]:
         memory, ask = self.scene.memory, self.scene.memory.ask
@@ -90,10 +89,15 @@ class Briefing:
         ask = self.scene.memory.ask
         told = {
             "history": self.history,
-            "last_question": ask and {"text": cut(ask.text), "case": self.token(ask.case)},
+            "last_question": ask and {"text": self.stored.shown(ask.text), "case": self.token(ask.case)},
             "waiting": [self._show_waiting(token, one) for token, one in self.waiting.items()],
             "offers": [
-                {"offer": token, "label": cut(o.label), "operation": o.operation, "case": self.token(o.case)}
+                {
+                    "offer": token,
+                    "label": self.stored.shown(o.label),
+                    "operation": o.operation,
+                    "case": self.token(o.case),
+                }
                 for token, o in self.offers.items()
             ],
             "cards": [self._show_card(body) for body in self.cards],
@@ -117,9 +121,13 @@ class Briefing:
         scene, shown = self.scene, []
         for token, case in self.cases.items():
             key = case.snapshot.case
-            one = {"case": token, "workflow": key.workflow, "label": cut(case.label, LABEL_CHARACTERS)}
+            one = {
+                "case": token,
+                "workflow": key.workflow,
+                "label": self.stored.shown(case.label, LABEL_CHARACTERS),
+            }
             with suppress(Defect):  # One broken record must not make every message unreadable.
-                one["details"] = cut(scene.say.value(_without_ids(self.state(key), key.id)))
+                one["details"] = self.stored.shown(scene.say.value(_without_ids(self.state(key), key.id)))
             marks = {
                 "on_screen": key == scene.turn.input.origin,
                 "last_discussed": key in scene.memory.focus[:1],
@@ -152,15 +160,28 @@ class Briefing:
                 value = self.token(CaseKey(cases[name], str(value))) or "(a record that is not in view)"
             elif name in signature.choices and (labels := options(declared, name, self.state(key))):
                 items = value if isinstance(value, list) else [value]
-                value = [labels.get(item, item) if isinstance(item, str | int) else item for item in items]
+                value = [
+                    self.stored.shown(str(labels[item]))
+                    if isinstance(item, str | int) and item in labels
+                    else item
+                    for item in items
+                ]
             shown[name] = value
         return shown
+
+    def stored_values(
+        self, declared: Declared, arguments: Mapping[str, Any], key: CaseKey | None
+    ) -> dict[str, str]:
+        """Arguments that come from an offer, a form or an earlier turn."""
+        return {
+            name: self.stored.value(name, self.scene.say.value(value))
+            for name, value in self.values(declared, arguments, key).items()
+        }
 
     def show(self, act: Act) -> dict[str, Any]:
         key, operation = self.key_of(act), self.operations[act.operation]
         # A form may name a case that is not the user's, whose choices must not be labelled.
-        values = self.values(operation, act.arguments, key if self.token(key) else None)
-        values = {name: cut(self.scene.say.value(value)) for name, value in values.items()}
+        values = self.stored_values(operation, act.arguments, key if self.token(key) else None)
         return {"operation": act.operation, "case": self.token(key), "values": values}
 
     def clicked(self, typed: CardAnswer | None = None) -> dict[str, Any] | None:
@@ -168,18 +189,23 @@ class Briefing:
         for body in self.cards:
             if click and body.card.id == click.card and (option := body.option(click.option)):
                 acts = [self.show(act) for act in option.acts if act.operation in self.operations]
-                return {"card": cut(body.card.title), "button": body.label(option.id), "does": acts}
+                title, button = self.stored.shown(body.card.title), self.stored.shown(body.label(option.id))
+                return {"card": title, "button": button, "does": acts}
         return None
 
     def _show_waiting(self, token: str, one: Waiting) -> dict[str, Any]:
         act = replace(one.act, case=None) if one.case_open else one.act
-        return {"waiting": token, **self.show(act), "waits_for": cut(one.waits_for)}
+        return {"waiting": token, **self.show(act), "waits_for": self.stored.shown(one.waits_for)}
 
     def _show_card(self, body: CardBody) -> dict[str, Any]:
         card = body.card
-        buttons = {token: body.label(b.option) for token, b in self.buttons.items() if b.card == card.id}
-        lines = cut("\n".join(card.lines))
-        return {"title": cut(card.title), "lines": lines, "case": self.token(card.case), "buttons": buttons}
+        buttons = {
+            token: self.stored.shown(body.label(b.option))
+            for token, b in self.buttons.items()
+            if b.card == card.id
+        }
+        title, lines = self.stored.shown(card.title), self.stored.shown("\n".join(card.lines))
+        return {"title": title, "lines": lines, "case": self.token(card.case), "buttons": buttons}
 
 
 def _summary(declared: Declared) -> str:
@@ -197,21 +223,18 @@ def _without_ids(value: object, case_id: str) -> object:
         return {
             name: _without_ids(item, case_id)
             for name, item in value.items()
-            if item != case_id and not _ID_FIELD.fullmatch(str(name))
+            if item != case_id and not ID_FIELD.fullmatch(str(name))
         }
     return [_without_ids(item, case_id) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _lines(turn: PastTurn) -> list[dict[str, str]]:
-    said = turn.input.text if turn.input and turn.by_user else ""
-    lines = {"user": said, "assistant": _without_retrieved_text(turn.reply) if turn.reply else ""}
-    return [{speaker: cut(text)} for speaker, text in lines.items() if text]
+def _recalled(reply: Reply) -> str:
+    """Without buttons, which only an open card has, and without what a knowledge source wrote.
 
-
-def _without_retrieved_text(reply: Reply) -> str:
-    """What a knowledge source wrote must never reach a task that proposes acts."""
+    Retrieved text must never reach a task that proposes acts.
+    """
     return "\n".join(
-        block.text
+        "\n".join([block.title, *block.details]) if block.type == "card" else block.text
         for block in reply.blocks
         if block.type != "artifact"
         and not (block.type == "answer" and block.basis == "general_domain_knowledge")

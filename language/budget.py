@@ -22,6 +22,8 @@ class Budget(Value):
     seconds: float = Field(gt=0)
     call_seconds: float = Field(gt=0)
     """A slower call fails, and the next model is asked."""
+    reads: PositiveInt | None = None
+    """Lookups: one for each request or question read, and one for the facts of each answer to word."""
 
     def at(self, effort: Effort) -> "Budget":
         level = EFFORTS[effort]
@@ -36,7 +38,7 @@ class Budget(Value):
 UNDERSTANDING = Budget(calls=32, depth=8, parallel=6, prompt_tokens=100_000, seconds=30, call_seconds=20)
 # A call gets less than the whole stage, so that a fallback can still answer after a hang.
 REPLY = Budget(calls=12, depth=4, parallel=4, prompt_tokens=40_000, seconds=20, call_seconds=14)
-SANDBOX = Budget(calls=8, depth=8, parallel=4, prompt_tokens=200_000, seconds=60, call_seconds=20)
+SANDBOX = Budget(calls=8, depth=8, parallel=4, prompt_tokens=200_000, seconds=60, call_seconds=20, reads=16)
 
 
 class EffortLevel(Value):
@@ -44,7 +46,8 @@ class EffortLevel(Value):
 
     votes: int = 1
     """On the reading and on its verification."""
-    cross_check_rounds: int = 0
+    cross_check: bool = False
+    """Once for each reading, of which there are at most two."""
     verify: bool = True
     review_reply: bool = True
     history_messages: int
@@ -56,7 +59,7 @@ EFFORTS: Mapping[Effort, EffortLevel] = MappingProxyType(
     {
         "low": EffortLevel(verify=False, review_reply=False, history_messages=2),
         "medium": EffortLevel(history_messages=4),
-        "high": EffortLevel(votes=3, cross_check_rounds=2, history_messages=6, work_factor=3, time_factor=2),
+        "high": EffortLevel(votes=3, cross_check=True, history_messages=6, work_factor=3, time_factor=2),
     }
 )
 
@@ -64,8 +67,10 @@ EFFORTS: Mapping[Effort, EffortLevel] = MappingProxyType(
 class Meter:
     """What a stage has spent. Its clock starts when it is made."""
 
-    def __init__(self, budget: Budget, spent: Sequence[ModelCall] = ()) -> None:
+    def __init__(self, budget: Budget, spent: Sequence[ModelCall] = (), reads: int = 0) -> None:
+        """`spent` and `reads` are those of an earlier stage that shares this budget."""
         self.budget = budget
+        self.reads = reads
         self.calls = len(spent)
         self.prompt_tokens = sum(call.input_tokens or 0 for call in spent)
         self.places = asyncio.Semaphore(budget.parallel)
@@ -88,6 +93,12 @@ class Meter:
         self.calls += 1
         self.prompt_tokens += estimate
         return seconds_left
+
+    def read(self, count: int) -> None:
+        """Charges lookups before any of them is made."""
+        self.reads += count
+        if count and self.budget.reads is not None and self.reads > self.budget.reads:
+            raise BudgetExhausted("reads")
 
     def settle(self, estimate: int, reported: int | None) -> None:
         if reported is not None:

@@ -17,10 +17,11 @@ from turnledger.domain.operation import Declared
 from turnledger.domain.values import CaseKey, Money
 from turnledger.domain.wording import member_words
 from turnledger.language import slots
-from turnledger.language.briefing import LABEL_CHARACTERS, Briefing, cut
+from turnledger.language.briefing import Briefing
 from turnledger.language.citations import source_of
 from turnledger.language.schemas import record
 from turnledger.language.slots import Evidence, Slot
+from turnledger.language.stored_text import LABEL_CHARACTERS, cut
 from turnledger.language.tasks import Task, WrongAnswer
 from turnledger.language.typed_values import STANDS_FOR, question_about
 from turnledger.language.unclear import Unclear
@@ -61,10 +62,10 @@ class Extraction:
             "operation": declared.key,
             "description": declared.description,
             "arguments": self._about,
-            "case": briefing.cases[token].label[:LABEL_CHARACTERS] if token else None,
+            "case": briefing.stored.shown(briefing.cases[token].label, LABEL_CHARACTERS) if token else None,
             "history": conversation.get("history"),
             "last_question": conversation.get("last_question"),
-            "already_known": briefing.values(declared, known, self._case),
+            "already_known": briefing.stored_values(declared, known, self._case),
             **notes,
             "before": text[max(0, start - CONTEXT_CHARACTERS) : start],
             "request": text[start:end],
@@ -117,7 +118,10 @@ class Extraction:
             slot = _slot(info.annotation, NESTING)
             return slots.clearable(slot) if NoneType in get_args(info.annotation) else slot
         tokens = {f"v{n}": value for n, value in enumerate(known, 1)}
-        about["options"] = {token: cut(known[value], LABEL_CHARACTERS) for token, value in tokens.items()}
+        about["options"] = {
+            token: briefing.stored.shown(str(known[value]), LABEL_CHARACTERS)
+            for token, value in tokens.items()
+        }
         slot = _listed_or_named(slots.choice(tokens))
         return slots.many(slot) if signature.takes_list(name) else slot
 

@@ -70,6 +70,7 @@ class Interpretation:
         if answer is None:
             raise _Unreadable
         units = units_of(answer)
+        self._runner.meter.read(sum(unit.kind in ("request", "question") for unit in units))
         proposals = await propose(briefing, units)
         if len(proposals) > scene.app.limits.commands:
             # The reducer refuses these whole, and says why.
@@ -185,9 +186,9 @@ class Interpretation:
         tasks: list[Task[BaseModel]] = []
         if effort.verify and (verification.acts or typed or given.click or given.acts):
             self._scene.step(self._scene.say("step_checking"))
-            room = self._runner.budget.depth - max(result.depth for result in self._results)
+            room = self._runner.meter.budget.depth - max(result.depth for result in self._results)
             second = await self._stage(
-                [verification.cross_check()] if effort.cross_check_rounds and room > 1 else []
+                [verification.cross_check()] if effort.cross_check and room > 1 else []
             )
             doubts = [found for answer in second if answer for found in answer.model_dump()["findings"]]
             tasks.append(verification.verify(votes=effort.votes, doubts=doubts))

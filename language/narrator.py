@@ -9,10 +9,10 @@ from turnledger.domain.blocks import Answer
 from turnledger.domain.policy import Claim
 from turnledger.domain.scene import Narration, Outcome, Scene
 from turnledger.domain.values import Value
-from turnledger.language.briefing import cut
 from turnledger.language.budget import EFFORTS
 from turnledger.language.runner import TaskRunner
 from turnledger.language.schemas import record
+from turnledger.language.stored_text import StoredText, cut
 from turnledger.language.tasks import Result, Task, WrongAnswer, side_by_side
 
 ACKNOWLEDGEMENT = "acknowledgement"
@@ -47,20 +47,31 @@ class Checks(Value):
 
 async def narrate(scene: Scene, outcome: Outcome, runner: TaskRunner) -> Narration:
     reviewed = EFFORTS[scene.turn.input.effort].review_reply
-    facts, reply = _facts(scene, outcome), outcome.reply
+    reply, stored = outcome.reply, StoredText(scene, [scene.turn.input.text], [outcome.reply])
+    facts = _facts(scene, outcome, stored)
     tasks: dict[str, Task[Any]] = {
-        f"answer{number}": _answer(scene, found)
+        f"answer{number}": _answer(scene, found, stored)
         for number, found in enumerate(reply.answers)
-        if found.status == "answered" and len(str(_answer_facts(found))) <= FACT_CHARACTERS
+        if found.status == "answered" and len(found.text + str(found.facts)) <= FACT_CHARACTERS
     }
-    only_answers = reply.answers and not (reply.receipts or reply.notices or outcome.plan.results)
-    # With no review, nothing would catch a claim about what was left undone.
-    all_done = reply.receipts and not (reply.notices or reply.cards or outcome.plan.pending)
-    if not only_answers and (reviewed or all_done):
-        tasks[ACKNOWLEDGEMENT] = _acknowledge(facts)
-    texts = await _write(runner, tasks, facts if reviewed else None)
+    runner.meter.read(len(tasks))
+    if _needs_an_opening(outcome, reviewed=reviewed):
+        tasks[ACKNOWLEDGEMENT] = _acknowledge(facts, stored)
+    written = await _write(runner, tasks, facts if reviewed else None)
+    texts = {key: stored.restore(text) for key, text in written.items()}
     answers = {n: texts[f"answer{n}"] for n in range(len(reply.answers)) if f"answer{n}" in texts}
     return Narration(transition=texts.get(ACKNOWLEDGEMENT), answers=answers)
+
+
+def _needs_an_opening(outcome: Outcome, *, reviewed: bool) -> bool:
+    reply, plan = outcome.reply, outcome.plan
+    if reply.receipts:
+        # With no review, nothing would catch a claim about what was left undone.
+        return reviewed or not (reply.notices or reply.cards or plan.pending)
+    only_answers = reply.answers and not (reply.notices or plan.results)
+    # A refusal explains itself, and has already cost a second reading of its values.
+    refused = any(result.code in ("refused", "invalid_argument") for result in plan.results)
+    return reviewed and not (only_answers or refused)
 
 
 async def _write(
@@ -85,50 +96,50 @@ async def _write(
     return passed
 
 
-def _facts(scene: Scene, outcome: Outcome) -> dict[str, Any]:
+def _facts(scene: Scene, outcome: Outcome, stored: StoredText) -> dict[str, Any]:
     """The outcome alone. The user's message is left out, so a wish cannot be mistaken for a result."""
     reply, ask, last = outcome.reply, outcome.reply.ask, scene.memory.ask
     done = []
     for number, receipt in enumerate(reply.receipts, 1):
         claim = outcome.claims.get(receipt.id, Claim.SERVER_RECEIPT_ONLY)
         # What the model is never shown, it cannot reword.
-        text = {} if claim == Claim.SERVER_RECEIPT_ONLY else {"text": cut(receipt.text)}
+        text = {} if claim == Claim.SERVER_RECEIPT_ONLY else {"text": stored.shown(receipt.text)}
         done.append({"receipt": f"r{number}", "claim": claim, **text})
     return {
         "locale": str(scene.say.locale),
         "done": done,
-        "not_done": [cut(notice.text) for notice in reply.notices],
+        "not_done": [stored.shown(notice.text) for notice in reply.notices],
         "disputes": [cut(text) for text in outcome.understanding.disputes],
-        "cards": [cut(card.text) for card in reply.cards],
+        "cards": [stored.shown(card.text) for card in reply.cards],
         "questions_answered": len(reply.answers),
-        "ask": ask and {"text": cut(ask.text), "repeated": bool(last and last.text == ask.text)},
-        "next_steps": [cut(offer.label) for offer in reply.offers],
+        "ask": ask and {"text": stored.shown(ask.text), "repeated": bool(last and last.text == ask.text)},
+        "next_steps": [stored.shown(offer.label) for offer in reply.offers],
     }
 
 
-def _acknowledge(facts: dict[str, Any]) -> Task[Acknowledgement]:
+def _acknowledge(facts: dict[str, Any], stored: StoredText) -> Task[Acknowledgement]:
     shown = [one["receipt"] for one in facts["done"] if "text" in one]
 
     def check(answer: Acknowledgement) -> None:
-        _check_length(answer.text, ACKNOWLEDGEMENT_CHARACTERS)
+        _check_length(stored.restore(answer.text), ACKNOWLEDGEMENT_CHARACTERS)
         if not set(answer.receipts) <= set(shown):
             raise WrongAnswer(f"The text may speak of these receipts only: {', '.join(shown) or 'none'}.")
 
     return Task("acknowledge", facts, Acknowledgement, check)
 
 
-def _answer_facts(found: Answer) -> dict[str, Any]:
-    told = {"facts": found.facts, "rows": [row["label"] for row in found.rows], "plain_answer": found.text}
-    return {name: value for name, value in told.items() if value}
-
-
-def _answer(scene: Scene, found: Answer) -> Task[WrittenAnswer]:
+def _answer(scene: Scene, found: Answer, stored: StoredText) -> Task[WrittenAnswer]:
+    facts = {
+        "facts": {name: stored.value(name, text, FACT_CHARACTERS) for name, text in found.facts.items()},
+        "rows": [stored.shown(row["label"], FACT_CHARACTERS) for row in found.rows],
+        "plain_answer": stored.shown(found.text, FACT_CHARACTERS),
+    }
     material = {"locale": str(scene.say.locale), "question": cut(found.question, 2000), "basis": found.basis}
     return Task(
         "answer",
-        material | _answer_facts(found),
+        material | {name: value for name, value in facts.items() if value},
         WrittenAnswer,
-        lambda answer: _check_length(answer.text, ANSWER_CHARACTERS),
+        lambda answer: _check_length(stored.restore(answer.text), ANSWER_CHARACTERS),
     )
 
 

@@ -16,6 +16,7 @@ from turnledger.domain.acts import (
     Understanding,
 )
 from turnledger.domain.cases import same_words
+from turnledger.domain.corrections import wants_a_name
 from turnledger.domain.operation import Declared, Operation
 from turnledger.domain.resolve import resolve
 from turnledger.domain.scene import Scene
@@ -54,7 +55,7 @@ class PhraseReader:
         reading = _Reading(scene)
         units = reading.clauses()
         if units is None:
-            return reading.bare_value()
+            return await reading.bare_answer()
         read = _gather(scene, units)
         # A name fits any words, so a question about no known case may be a clause that was not understood.
         for question in read.questions if read.acts or scene.turn.input.click else ():
@@ -232,18 +233,22 @@ class _Reading:
                 # Unless one button is so named, this is no option, and the card asks for a click.
                 yield CardAnswer(card=body.card.id, option=options[0] if len(options) == 1 else "")
 
-    def bare_value(self) -> Understanding:
+    async def bare_answer(self) -> Understanding:
         """The whole message may answer the last question."""
         scene, ask = self.scene, self.scene.memory.ask
         waiting = scene.memory.pending[-1].ask if scene.memory.pending else None
         ask = ask or (waiting if scene.memory.cards else None)
         operation = scene.app.operations.get(ask.operation or "") if ask else None
         span = trim(self.text, 0, len(self.text))
-        if not (ask and operation and ask.argument in operation.signature.fields and ask.argument):
+        if not (
+            ask and operation and 0 < span[1] - span[0] <= CLAUSE_CHARACTERS
+        ) or self.text.rstrip().endswith("?"):
             return UNREADABLE
-        if not 0 < span[1] - span[0] <= CLAUSE_CHARACTERS or self.text.rstrip().endswith("?"):
-            return UNREADABLE
+        if wants_a_name(ask):
+            return await self._bare_name(operation, span)
         signature = operation.signature
+        if not ask.argument or ask.argument not in signature.fields:
+            return UNREADABLE
         free = is_free_text(signature, ask.argument) and ask.argument not in signature.choices
         if not free:
             start, end = without_courtesy(self.masked, span, self.courtesy, self.courtesy)
@@ -255,6 +260,14 @@ class _Reading:
         # Any words at all fit free text, so the user sees them on a card before they are stored.
         guess = free and unquoted(self.text[slice(*span)]) is None
         return Understanding(acts=(act,), constraints=(SHOW_FIRST,) if guess else ())
+
+    async def _bare_name(self, operation: Operation, span: Span) -> Understanding:
+        span = trim(self.text, *without_courtesy(self.masked, span, self.courtesy, self.courtesy))
+        act = self._declared(operation, span, {"case": span})
+        if not isinstance(act, Act) or not act.name:
+            return UNREADABLE
+        found = await resolve(self.scene, operation.workflow, act)
+        return Understanding(acts=(act,)) if found.target in ("exact", "ambiguous") else UNREADABLE
 
 
 def _gather(scene: Scene, units: list[Unit]) -> Understanding:

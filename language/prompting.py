@@ -28,11 +28,11 @@ class Prompts:
             raise SetupError(f"{folder} holds no prompt. The prompts are {names}.")
         return cls(built_in | replaced)
 
-    def instructions(self, task: str, *, repair: bool = False) -> str:
+    def instructions(self, task: str) -> str:
+        """A repair has the same, so that a provider can reuse all that it has already read."""
         if task not in self.texts:
             raise DefinitionError(f"The task {task!r} has no prompt file {task}.md.")
-        names = (task, "common", "repair") if repair else (task, "common")
-        return "\n\n".join(self.texts[name] for name in names)
+        return "\n\n".join(self.texts[name] for name in (task, "common", "repair"))
 
 
 def _read_folder(folder: Path) -> dict[str, str]:

@@ -197,13 +197,14 @@ async def refusal(briefing: Briefing, proposal: Proposal) -> str | None:
     scene, operation, act = briefing.scene, proposal.operation, proposal.act()
     command = derive_id("reading", scene.turn.id, proposal.unit.id)
     case = CaseKey(operation.workflow, command) if operation.creates else proposal.case
-    if case is None or proposal.after or act.unclear or not (proposal.answer and proposal.said.arguments):
+    read = operation.via == "user" and proposal.answer and proposal.said.arguments
+    if case is None or proposal.after or act.unclear or not read:
         return None
     offered = {name: value for name, value in proposal.offered.items() if name in operation.signature.fields}
     try:
         await dry_run(scene, {}, operation, case, offered | act.arguments, command_id=command)
     except (Refused, InvalidArgument) as refused:
-        return scene.say.own(str(refused))
+        return briefing.stored.shown(scene.say.own(str(refused)))
     except (MissingArgument, NotOffered, FurtherCaseMissing, Defect):
         pass
     return None

@@ -40,6 +40,7 @@ _PROVIDERS: Mapping[str, _Provider] = MappingProxyType(
         "compatible": _Provider("openai", ("COMPATIBLE_API_KEY",), self_hosted=True),
     }
 )
+OUTPUT_TOKENS = 4096
 _SPEC = re.compile(r"(?P<provider>[\w-]+): *(?P<name>[^\s@]+)(?:@(?P<url>\S+))?")
 
 
@@ -54,7 +55,7 @@ class ProviderModel:
     `ollama:NAME@URL`, `vllm:NAME@URL`, and `compatible:NAME@URL` for llama.cpp and the rest.
     """
 
-    def __init__(self, spec: str, *, max_output_tokens: int = 4096) -> None:
+    def __init__(self, spec: str, *, max_output_tokens: int = OUTPUT_TOKENS) -> None:
         # These errors never repeat the spec: a key may have been pasted into it.
         parts = _SPEC.fullmatch(spec.strip())
         if not parts or parts["provider"].lower() not in _PROVIDERS or "://" in parts["name"]:
@@ -137,18 +138,23 @@ class ProviderModel:
         from pydantic_ai.settings import ModelSettings
 
         settings = ModelSettings(max_retries=0, max_tokens=self.max_output_tokens)
-        # Hosted reasoning models reject a temperature, and further votes must be free to differ.
-        if _PROVIDERS[self.provider].self_hosted and request.vote == 1:
-            settings["temperature"] = 0
+        instructions = request.instructions
+        if _PROVIDERS[self.provider].self_hosted:
+            # Such a server only masks tokens, so its model sees no schema unless it is told.
+            instructions += f"\n\n{request.schema_json}"
+            # Hosted reasoning models reject a temperature, and further votes must be free to differ.
+            if request.vote == 1:
+                settings["temperature"] = 0
         # Anthropic compiles a schema only if few of its fields are unions.
         schema = with_few_unions(request.schema, 15) if self.provider == "anthropic" else request.schema
         return await model_request(
             client,
-            [ModelRequest([UserPromptPart(request.message)], instructions=request.instructions)],
+            [ModelRequest([UserPromptPart(request.message)], instructions=instructions)],
             model_settings=settings,
             model_request_parameters=ModelRequestParameters(
                 output_mode="native",
                 output_object=OutputObjectDefinition(schema, name=request.task, strict=True),
+                prompted_output_template=False,
             ),
             instrument=False,
         )

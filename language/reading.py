@@ -42,7 +42,11 @@ class Unit:
 
 
 def units_of(answer: BaseModel) -> list[Unit]:
-    return [Unit(**unit) for unit in answer.model_dump()["units"]]
+    units = answer.model_dump()["units"]
+    for unit in units:
+        if isinstance(unit.get("case"), dict):
+            unit["name"] = unit.pop("case")["words"]
+    return [Unit(**unit) for unit in units]
 
 
 def read_task(briefing: Briefing, *, votes: int, missed: Sequence[object] = ()) -> Task[BaseModel]:
@@ -55,13 +59,14 @@ def read_task(briefing: Briefing, *, votes: int, missed: Sequence[object] = ()) 
 
 def _schema(briefing: Briefing) -> type[BaseModel]:
     app, case, waiting = briefing.scene.app, one_or_none(briefing.cases), one_or_none(briefing.waiting)
+    # One field, so that a token and a name cannot both be written.
+    listed_or_named = case | record("Named", {"words": str})
     kinds: dict[str, dict[str, Any]] = {}
     if briefing.operations:
         kinds["request"] = {
             "id": int,
             "operation": one_of(briefing.operations),
-            "case": case,
-            "name": str | None,
+            "case": listed_or_named,
             "offer": one_or_none(briefing.offers),
             "continues": waiting,
             "corrects": int | None,
@@ -71,8 +76,7 @@ def _schema(briefing: Briefing) -> type[BaseModel]:
     kinds["question"] = {
         "topic": Question.model_fields["topic"].annotation,
         "workflow": one_or_none(app.workflows),
-        "case": case,
-        "name": str | None,
+        "case": listed_or_named,
         "query": one_or_none(app.queries),
         "operation": one_or_none(briefing.operations),
         "subject": str | None,
@@ -156,7 +160,7 @@ def _check_links(unit: Unit, requests: list[Unit]) -> None:
 def _check_request(briefing: Briefing, unit: Unit) -> None:
     operation = briefing.operations[unit.operation or ""]
     if operation.creates and (unit.case or unit.name):
-        raise WrongAnswer(f"{operation.key} creates its case, so case and name must be null.")
+        raise WrongAnswer(f"{operation.key} creates its case, so case must be null.")
     _check_case(briefing, unit, operation.workflow)
     if unit.offer and (offered := briefing.offers[unit.offer].operation) not in (None, operation.key):
         raise WrongAnswer(f"The offer {unit.offer} is for {offered}.")
@@ -184,7 +188,5 @@ def _check_question(briefing: Briefing, unit: Unit) -> None:
 def _check_case(briefing: Briefing, unit: Unit, workflow: str | None) -> None:
     if unit.case and workflow not in (None, briefing.cases[unit.case].snapshot.case.workflow):
         raise WrongAnswer(f"The case {unit.case} is not of the workflow {workflow}.")
-    if unit.case and unit.name:
-        raise WrongAnswer("Give a case or a name, not both.")
     if len(unit.name or "") > briefing.scene.app.limits.id_characters:
         raise WrongAnswer("The name is too long. Copy only the words that name the record.")

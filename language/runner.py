@@ -1,6 +1,6 @@
 """Runs the tasks of one stage of a turn, within that stage's budget.
 
-    runner = TaskRunner(Models("provider:name"), Prompts.load(), UNDERSTANDING.at(effort))
+    runner = TaskRunner(Models("provider:name"), Prompts.load(), Meter(UNDERSTANDING))
     read = await runner.run(Task("read", {"message": text}, Reading, check))
     if read.answer is not None:
         results = await side_by_side(runner.run(task, after=[read]) for task in extractions)
@@ -20,7 +20,7 @@ from pydantic_core import to_json
 
 from turnledger.domain.calls import BudgetExhausted, ModelCall, Verdict
 from turnledger.domain.values import Value, digest
-from turnledger.language.budget import Budget, Meter, estimate_tokens
+from turnledger.language.budget import Meter, estimate_tokens
 from turnledger.language.model import Completion, Model, ModelFailed, Repair, Request, Usage
 from turnledger.language.prompting import Prompts
 from turnledger.language.providers import Models
@@ -52,23 +52,18 @@ class _Try(Generic[A]):
 
 
 class TaskRunner:
-    """The budget's clock starts when the runner is made."""
-
     def __init__(
         self,
         models: Models,
         prompts: Prompts,
-        budget: Budget,
+        meter: Meter,
         *,
         trace: Callable[[Exchange], object] | None = None,
-        spent: Sequence[ModelCall] = (),
     ) -> None:
-        """`spent` lists the calls of an earlier stage that shares this budget."""
-        self.budget = budget
+        self.meter = meter
         self.calls: list[ModelCall] = []
         self._models = models
         self._prompts = prompts
-        self._meter = Meter(budget, spent)
         self._trace = trace
         self._down: set[int] = set()
 
@@ -98,11 +93,8 @@ class TaskRunner:
             if tried.text is None and len(waiting) > 1:
                 del waiting[0]
             elif tried.text is not None and tried.result.answer is None and request.repair is None:
-                request = replace(
-                    request,
-                    instructions=self._prompts.instructions(task.name, repair=True),
-                    repair=Repair(tried.text[:_QUOTED_CHARACTERS], tried.result.error[:_QUOTED_CHARACTERS]),
-                )
+                repair = Repair(tried.text[:_QUOTED_CHARACTERS], tried.result.error[:_QUOTED_CHARACTERS])
+                request = replace(request, repair=repair)
             else:
                 return tried
 
@@ -133,8 +125,8 @@ class TaskRunner:
         result: Result[A] = Result(None)
         verdict: Verdict = "cancelled"
         text, usage = None, Usage()
-        async with self._meter.places:
-            seconds_left = self._meter.admit(depth, estimate)
+        async with self.meter.places:
+            seconds_left = self.meter.admit(depth, estimate)
             started = time.perf_counter()
             try:
                 answer = await self._ask(model, request, seconds_left)
@@ -150,7 +142,7 @@ class TaskRunner:
                 if failed.reason in ("unavailable", "timeout"):
                     self._down.add(id(model))
             finally:
-                self._meter.settle(estimate, usage.input_tokens)
+                self.meter.settle(estimate, usage.input_tokens)
                 call = ModelCall(
                     task=task.name,
                     prompt=f"{task.name}@{digest(request.instructions.encode())}",
@@ -170,7 +162,7 @@ class TaskRunner:
         return _Try(result, text, len(self.calls) - 1)
 
     async def _ask(self, model: Model, request: Request, seconds_left: float) -> Completion:
-        call_seconds = self._meter.budget.call_seconds
+        call_seconds = self.meter.budget.call_seconds
         deadline = asyncio.timeout(min(call_seconds, seconds_left))
         try:
             async with deadline:

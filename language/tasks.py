@@ -9,6 +9,7 @@ from typing import Generic, Literal, TypeVar
 
 import orjson
 from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from turnledger.domain.calls import Failure
 from turnledger.domain.errors import DefinitionError, explain
@@ -69,10 +70,17 @@ class Result(Generic[A]):
     depth: int = 1
 
 
+class _WithoutFieldTitles(GenerateJsonSchema):
+    """They only repeat the names, and cost tokens."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
 @lru_cache(maxsize=256)
 def schema_json(schema: type[BaseModel]) -> str:
     """Building it costs more than all the rest of a call, so reuse a schema class where you can."""
-    return orjson.dumps(schema.model_json_schema()).decode()
+    return orjson.dumps(schema.model_json_schema(schema_generator=_WithoutFieldTitles)).decode()
 
 
 async def side_by_side(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -6,10 +6,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from turnledger.domain.acts import CardAnswer
-from turnledger.language.briefing import Briefing, cut
+from turnledger.language.briefing import Briefing
 from turnledger.language.proposals import Proposal
 from turnledger.language.reading import Unit
 from turnledger.language.schemas import list_of, one_of, one_or_none, record
+from turnledger.language.stored_text import cut
 from turnledger.language.tasks import Task, WrongAnswer
 from turnledger.language.typed_values import question_about
 from turnledger.language.unclear import Unclear
@@ -147,7 +148,7 @@ class Verification:
         briefing = self._briefing
         acts = {token: self._show(one) for token, one in self.acts.items()}
         for token, one in self.acts.items():
-            acts[token]["other_values"] = briefing.values(one.operation, one.inherited, one.case)
+            acts[token]["other_values"] = briefing.stored_values(one.operation, one.inherited, one.case)
         for number, act in enumerate(briefing.scene.turn.input.acts, 1):
             if act.operation in briefing.operations:
                 acts[f"f{number}"] = briefing.show(act)

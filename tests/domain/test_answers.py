@@ -43,8 +43,12 @@ async def test_a_question_that_fits_two_cases_asks_which(desk):
     [answer] = (await desk.do(questions=[Question()])).answers
     assert (answer.status, answer.text) == (
         "clarification_requested",
-        "Which one do you mean: Rome (1); Oslo (2)?",
+        "Which one do you mean: Rome; Oslo?",
     )
+    await desk.trip("3", name="Rome")
+    [answer] = (await desk.do(questions=[Question()])).answers
+    assert answer.text == "Which one do you mean: Rome (1); Oslo; Rome (3)?"
+    assert [row["values"]["id"] for row in answer.rows] == ["1", "2", "3"]
 
 
 async def test_accepted_values_and_capabilities_come_from_the_definition_and_the_state(desk):

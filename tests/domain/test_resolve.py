@@ -107,6 +107,18 @@ async def test_more_than_eight_candidates_rejects_the_act(desk):
     assert (codes(reply), reply.card) == (["too_many_matches"], None)
 
 
+async def test_a_bare_name_then_resumes_the_act_that_was_asked_for_last(desk, redeploy):
+    await asyncio.gather(*(desk.trip(str(n), name=f"Rome {n}x") for n in range(9)))
+    chat = (await redeploy(interpreter=None)).chat
+    await chat.send("note first")
+    assert codes(await chat.send("note second")) == ["too_many_matches", "request_dropped"]
+    assert "unreadable" in codes(await chat.send("Bari"))
+    assert codes(await chat.send("Rome")) == ["too_many_matches"]
+    reply = await chat.send("Rome 3x, please")
+    assert (done(reply), reply.receipts[0].case.id) == (["noted second"], "3")
+    assert "unreadable" in codes(await chat.send("Rome 4x"))
+
+
 async def test_five_thousand_cases_cost_no_more_reads_than_five():
     reads = []
     for count in (5, 5000):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from turnledger.language.budget import UNDERSTANDING
+from turnledger.language.budget import UNDERSTANDING, Meter
 from turnledger.language.prompting import Prompts
 from turnledger.language.runner import TaskRunner
 from turnledger.language.tasks import Task
@@ -24,7 +24,7 @@ def pick(text="one red, please", **options):
 
 
 def runner_for(models, trace=None, **bounds):
-    return TaskRunner(models, PROMPTS, UNDERSTANDING.but(**bounds), trace=trace)
+    return TaskRunner(models, PROMPTS, Meter(UNDERSTANDING.but(**bounds)), trace=trace)
 
 
 def verdicts(runner):

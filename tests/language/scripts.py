@@ -15,8 +15,8 @@ PASSES = {
     "nothing_omitted": True,
 }
 _BLANK = {
-    "request": dict.fromkeys(["case", "name", "offer", "continues", "corrects", "after", "only_if"]),
-    "question": dict.fromkeys(["workflow", "case", "name", "query", "operation", "subject"])
+    "request": dict.fromkeys(["case", "offer", "continues", "corrects", "after", "only_if"]),
+    "question": dict.fromkeys(["workflow", "case", "query", "operation", "subject"])
     | {"topic": "record_state", "basis": "committed_state_after_turn"},
     "cancel": {"request": None, "waiting": None},
     "unclear": {"case": None},
@@ -24,7 +24,7 @@ _BLANK = {
 
 
 def unit(kind, text, **fields):
-    """`case` is the start of a label."""
+    """`case` is the start of a label, and `name` the user's words for a case that is not listed."""
     return {"kind": kind, "text": text, **_BLANK.get(kind, {}), **fields}
 
 
@@ -44,6 +44,8 @@ def reading(units, asked):
         if fields.get("case"):
             cases = asked.input["cases"]
             fields["case"] = next(case["case"] for case in cases if case["label"].startswith(one["case"]))
+        if "name" in fields:
+            fields["case"] = quoted(fields.pop("name"))
         if one["kind"] == "request":
             fields["id"] = next(ids)
         found.append({"first": last + 1, "last": (last := last + len(one["text"].split())), **fields})
@@ -99,7 +101,7 @@ class Talk:
     """A conversation in which each message comes with its reading."""
 
     def __init__(self, app, **options):
-        self.script = Script()
+        self.script, self.effort = Script(), options.pop("effort", "medium")
         self.model = ScriptedModel(self.script)
         self.app = with_model(
             app.but(clock=lambda: NOW), options.pop("models", None) or self.model, **options
@@ -113,7 +115,8 @@ class Talk:
     async def say(self, *units, parts=None, **tasks):
         self.script.units, self.script.tasks = units, tasks
         self.model.requests.clear()
-        return await self.chat.send(" ".join(one["text"] for one in units), **parts or {})
+        parts = {"effort": self.effort} | (parts or {})
+        return await self.chat.send(" ".join(one["text"] for one in units), **parts)
 
     @property
     def tasks(self):

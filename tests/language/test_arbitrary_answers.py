@@ -58,7 +58,7 @@ class Arbitrary:
         return None
 
 
-RARE = {"name", "offer", "continues", "corrects", "after", "only_if", "subject", "numeric", "year"}
+RARE = {"offer", "continues", "corrects", "after", "only_if", "subject", "numeric", "year"}
 AGREES = {"confirmed", "stated"}
 
 

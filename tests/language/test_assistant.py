@@ -5,16 +5,18 @@ import orjson
 import pytest
 
 from tests.language.planner import ROME, app, planning, seed, trips
-from tests.language.scripts import Script, codes, events, prose, request
+from tests.language.scripts import Script, codes, events, prose, request, unit
 from turnledger import Reply, SetupError, start
 from turnledger.language.assistant import with_model
 from turnledger.language.budget import REPLY, SANDBOX, UNDERSTANDING
 from turnledger.testing.scripted_model import Delayed, ScriptedModel
 
 RENAME = request("Call Rome Spring", "trip.rename", {"name": "Spring"}, case="Rome")
+ASKED = [unit("question", f"and {name}?", case=name) for name in ("Rome", "Oslo")]
 BOUNDS = {
     "calls": {"calls": 1},
     "depth": {"depth": 1},
+    "reads": {"reads": 1},
     "prompt_tokens": {"prompt_tokens": 50},
     "wall_clock": {"seconds": 0.05},
 }
@@ -27,7 +29,7 @@ def hanging(bound, task):
 @pytest.mark.parametrize("bound", BOUNDS)
 async def test_a_budget_spent_before_the_commit_fails_the_turn_and_names_its_bound(run_app, sql, bound):
     talk = await planning(run_app, understanding=UNDERSTANDING.but(**BOUNDS[bound]))
-    reply = await talk.say(RENAME, **hanging(bound, "read"))
+    reply = await talk.say(RENAME, *ASKED, **hanging(bound, "read"))
     assert codes(reply) == ["budget_exhausted", "turn_failed"]
     assert bound in reply.notices[0].text.replace(" ", "_")
     assert (await talk.state(ROME)).name == "Rome"
@@ -38,7 +40,7 @@ async def test_a_budget_spent_before_the_commit_fails_the_turn_and_names_its_bou
 @pytest.mark.parametrize("bound", BOUNDS)
 async def test_a_budget_spent_after_the_commit_leaves_the_receipt_and_no_prose(run_app, sql, bound):
     talk = await planning(run_app, reply=REPLY.but(**BOUNDS[bound]))
-    reply = await talk.say(RENAME, **hanging(bound, "review"))
+    reply = await talk.say(RENAME, *ASKED, **hanging(bound, "review"))
     assert (events(reply), prose(reply), codes(reply)) == (["renamed"], [], ["budget_exhausted"])
     assert bound in reply.notices[0].text.replace(" ", "_")
     [(ending,)] = sql("select ending from turnledger.turns where id = %s", reply.turn_id)
@@ -54,6 +56,16 @@ async def test_the_sandbox_has_one_budget_for_the_whole_turn_at_any_effort(run_a
         ["budget_exhausted"],
         SANDBOX.calls,
     )
+
+
+async def test_the_sandbox_makes_sixteen_reads_before_and_after_the_commit_together(run_app):
+    talk = await planning(run_app, app.but(mode="sandboxed_autonomous", acknowledge_autonomy=True))
+    reply = await talk.say(RENAME, *ASKED * 8)
+    assert (codes(reply), reply.answers, talk.tasks) == (["budget_exhausted", "turn_failed"], [], ["read"])
+    assert "(reads)" in reply.notices[0].text
+    reply = await talk.say(RENAME, *ASKED * 7, ASKED[0])
+    assert (events(reply), len(reply.answers), talk.tasks) == (["renamed"], 15, ["read", "extract", "verify"])
+    assert [notice.text for notice in reply.notices] == ["This turn reached its limit (reads)."]
 
 
 async def test_the_trace_follows_a_turn_from_message_to_reply_and_only_its_owner_reads_it(run_app, tmp_path):

@@ -73,7 +73,7 @@ async def test_a_prompt_past_the_token_bound_is_never_sent():
 @pytest.mark.parametrize(("reported", "calls"), [(900, 2), (None, 1), (1, 32)])
 async def test_the_providers_token_count_replaces_the_estimate(reported, calls):
     runner = runner_for(
-        Models(always(Completion(RED.model_dump_json(), Usage(reported)))), prompt_tokens=2200
+        Models(always(Completion(RED.model_dump_json(), Usage(reported)))), prompt_tokens=2400
     )
     with pytest.raises(BudgetExhausted):
         while True:

@@ -22,8 +22,12 @@ def set_day(text, words, parts, **fields):
 
 
 @pytest.fixture
-async def talk(run_app):
-    return await planning(run_app)
+async def talk(run_app, request):
+    return await planning(run_app, effort=getattr(request, "param", "medium"))
+
+
+# Low effort leaves out model checks only. What code stops, it stops there too.
+at_low_effort_too = pytest.mark.parametrize("talk", ["low", "medium"], indirect=True)
 
 
 async def test_a_simple_turn_takes_five_calls_and_records_the_words_of_each_value(talk, sql):
@@ -52,6 +56,7 @@ async def test_a_model_sees_no_id_no_hidden_field_and_no_other_users_case(run_ap
     ]
 
 
+@at_low_effort_too
 async def test_a_faulty_reading_gets_one_repair_with_its_error_and_then_nothing_runs(talk):
     for change, error in [
         ({"last": 9}, "no range within 1 to 4"),
@@ -62,9 +67,8 @@ async def test_a_faulty_reading_gets_one_repair_with_its_error_and_then_nothing_
         ({"offer": "o1"}, "offer"),
         ({"id": 2}, "id must be 1"),
         ({"after": 1}, "earlier request"),
-        ({"case": None, "name": "Paris"}, "did not write 'Paris'"),
+        ({"case": {"words": "Paris"}}, "did not write 'Paris'"),
         ({"only_if": "if it rains"}, "did not write"),
-        ({"name": "Rome"}, "not both"),
         ({"operation": "trip.open_trip"}, "creates its case"),
     ]:
         reply = await talk.say(
@@ -81,6 +85,7 @@ async def test_a_faulty_reading_gets_one_repair_with_its_error_and_then_nothing_
     assert "must start after word 4" in talk.model.requests[1].repair.error
 
 
+@at_low_effort_too
 async def test_an_act_that_stays_malformed_holds_the_acts_on_its_case_alone(talk, sql):
     invented = request("and set its budget", "trip.set_budget", {"budget": "€900"}, case="Rome")
     reply = await talk.say(RENAME, invented)
@@ -121,6 +126,7 @@ async def test_a_missed_constraint_earns_one_more_reading_and_then_nothing_runs(
     assert (reply.card.kind, events(reply)) == ("confirm_command", [])
 
 
+@at_low_effort_too
 async def test_keep_unchanged_drops_what_touches_it_from_text_form_or_click(talk):
     keep = unit("constraint", "but leave Rome alone", constraint="keep_unchanged")
     form = {"acts": [Act("trip.set_day", ROME, {"day": "2027-05-01"})]}
@@ -136,6 +142,7 @@ async def test_keep_unchanged_drops_what_touches_it_from_text_form_or_click(talk
     assert await talk.state(ROME) == Trip(name="Rome")
 
 
+@at_low_effort_too
 async def test_code_computes_dates_and_asks_about_what_is_ambiguous(talk):
     await talk.say(set_day("Rome tomorrow", "tomorrow", {"offset_days": 1}, case="Rome"))
     for words, parts in [
@@ -158,6 +165,7 @@ async def test_code_computes_dates_and_asks_about_what_is_ambiguous(talk):
     assert (await talk.state(ROME)).day is None
 
 
+@at_low_effort_too
 async def test_an_amount_is_the_whole_of_what_the_user_wrote(talk):
     for written, words in [
         ("€1,290", "290"),
@@ -179,6 +187,7 @@ async def test_a_refusal_earns_one_reread_and_then_a_question(talk):
     for second in (None, {"budget": None}):
         reply = await talk.say(budget, extract=[None, second])
         assert (codes(reply), reply.ask.argument, talk.tasks.count("extract")) == (["refused"], "budget", 2)
+        assert len(talk.tasks) <= 5
     assert talk.inputs("extract")[1]["refused"]["reason"] == "That is over the limit."
     await talk.say(budget, extract=[None, {"budget": {"words": "€50"}}])
     assert (await talk.state(ROME)).budget.amount == 50
@@ -220,6 +229,16 @@ async def test_an_act_gathers_values_over_turns_and_a_correction_replaces_its_ca
     assert (oslo.day, oslo.budget.amount, (await talk.state(ROME)).day) == (date(2029, 6, 9), 80, None)
 
 
+async def test_a_bare_name_resumes_a_request_that_fitted_too_many_cases(talk):
+    for n in range(8):
+        await talk.client.create_case(trips, f"t{n}", Trip(name=f"Tour n{n}"), account="acme", owner="ada")
+    reply = await talk.say(request("Call my trip Spring", "trip.rename", {"name": "Spring"}))
+    assert (codes(reply), reply.ask.text) == (["too_many_matches"], "Rename: which one do you mean?")
+    assert codes(await talk.say(request("Olso", "trip.rename", name="Olso", continues="w1"))) == ["not_found"]
+    reply = await talk.say(request("Oslo", "trip.rename", name="Oslo", continues="w1"))
+    assert ((await talk.state(OSLO)).name, reply.ask.operation) == ("Spring", None)
+
+
 async def test_a_bare_value_answers_an_obligation(run_app):
     talk = await planning(run_app, rome={"stage": "needs_day"})
     assert (await talk.say(RENAME)).ask.text == "When do you leave?"
@@ -256,6 +275,7 @@ async def test_another_case_is_given_by_its_token_or_its_name(talk):
         assert (await talk.state(case)).guide_id == "id-g1"
 
 
+@at_low_effort_too
 async def test_conditions_hypotheticals_disputes_and_retractions_change_nothing(talk):
     conditional = RENAME | {"text": "Call Rome Spring break if it is sunny", "only_if": "if it is sunny"}
     assert (await talk.say(conditional)).card.kind == "boolean"

@@ -79,6 +79,8 @@ async def test_a_call_sends_the_schema_and_the_key_and_records_the_tokens(provid
         instructions, output = sent.body["messages"][0], sent.body["response_format"]["json_schema"]
         schema = output["schema"]
         assert output.get("strict") or provider == "ollama"
+        assert [message["role"] for message in sent.body["messages"]] == ["system", "user"]
+        assert instructions["content"].count("green") == (provider != "openai")
     assert schema["properties"]["colour"]["enum"] == ["red", "green", "blue"]
     assert "Pick a colour." in str(instructions)
     assert "one red" not in str(instructions)

@@ -9,9 +9,9 @@ from turnledger.language.model import ModelFailed
 REFUND = request("Refund €129 on order 381", "order.request_refund", {"amount": "€129"}, case="381")
 
 
-@pytest.fixture
-async def talk(run_app):
-    talk = await Talk(refund_desk.app).start(run_app)
+@pytest.fixture(params=["low", "medium"])
+async def talk(run_app, request):
+    talk = await Talk(refund_desk.app, effort=request.param).start(run_app)
     await refund_desk.seed(talk.client, "acme", "ada", today=NOW.date())
     return talk
 

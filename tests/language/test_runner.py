@@ -82,7 +82,7 @@ async def test_the_repair_carries_the_checks_exact_error_as_data():
         "input": first.input,
         "rejected": {"answer": RED.model_dump_json(), "error": "colour: red is sold out"},
     }
-    assert "sold out" not in repair.instructions
+    assert repair.instructions == first.instructions
 
 
 async def test_a_users_text_stays_one_json_string():
