@@ -41,6 +41,12 @@ def evaluate_corpus(
     call_seconds: Annotated[
         float | None, typer.Option(min=1, help="Time for a call to a slow --model.")
     ] = None,
+    output_tokens: Annotated[
+        int | None, typer.Option(min=1, help="Cut an answer off after this many.")
+    ] = None,
+    trace: Annotated[
+        Path | None, typer.Option(help="Append each call's input and answer to this file.")
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only check the corpus, and print its cases.")
     ] = False,
@@ -65,7 +71,7 @@ def evaluate_corpus(
 
     from turnledger.evaluation.run import evaluate
 
-    loaded, console = _with_model(loaded, model, call_seconds), errors()
+    loaded, console = _with_model(loaded, model, call_seconds, output_tokens, trace), errors()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Evaluating", total=len(cases))
@@ -85,21 +91,29 @@ def evaluate_corpus(
         raise Unavailable("No call to the model got a whole reply, so nothing was measured.")
 
 
-def _with_model(app: "App", model: str | None, seconds: float | None) -> "App":
+def _with_model(
+    app: "App", name: str | None, seconds: float | None, tokens: int | None, trace: Path | None
+) -> "App":
     from turnledger.actors.settings import Settings
     from turnledger.domain.errors import InvalidInput
     from turnledger.language.assistant import with_model
     from turnledger.language.budget import REPLY, SANDBOX, UNDERSTANDING
+    from turnledger.language.providers import OUTPUT_TOKENS, ProviderModel
 
-    if not (model := Settings.given(model=model).model):
-        if seconds:
-            raise InvalidInput("--call-seconds goes with --model.")
+    if not (name := Settings.given(model=name).model):
+        if seconds or tokens or trace:
+            raise InvalidInput("--call-seconds, --output-tokens and --trace go with --model.")
         return app
+    model = ProviderModel(name, max_output_tokens=tokens or OUTPUT_TOKENS)
     budgets: dict[str, Any] = {
-        name: budget.but(call_seconds=seconds, seconds=seconds * budget.depth) if seconds else budget
-        for name, budget in (("understanding", UNDERSTANDING), ("reply", REPLY), ("sandbox", SANDBOX))
+        stage: budget.but(call_seconds=seconds, seconds=seconds * budget.depth) if seconds else budget
+        for stage, budget in (("understanding", UNDERSTANDING), ("reply", REPLY), ("sandbox", SANDBOX))
     }
-    return with_model(app, model, **budgets)
+    if seconds:
+        # The application's own limit on a stage must not end a call that is still within its budget.
+        longest = max(budget.at("high").seconds for budget in budgets.values())
+        app = app.but(limits=app.limits.but(language_seconds=longest))
+    return with_model(app, model, trace=trace, **budgets)
 
 
 def _show(results: "list[CaseResult]", summary: dict[str, Any]) -> None:
