@@ -1,9 +1,11 @@
 """Where a shadow plan and the path that really ran part ways, and which of them that counts against."""
 
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
+from pprint import pformat
 from typing import Any, Literal
 
 from pydantic import Field
@@ -47,7 +49,9 @@ class Mutation(Value):
     arguments: dict[str, Any] = Field(default_factory=dict)
 
     def __str__(self) -> str:
-        values = ", ".join(f"{name}={value!r}" for name, value in sorted(self.arguments.items()))
+        values = ", ".join(
+            f"{name}={pformat(value, width=sys.maxsize)}" for name, value in sorted(self.arguments.items())
+        )
         return f"{self.operation}({values}) on {self.case or 'a new case'}"
 
 

@@ -97,3 +97,9 @@ def test_a_mutation_that_ran_twice_is_a_finding():
 def test_values_are_compared_by_what_they_mean(ours, theirs, same):
     sides = [{"mutations": [rename("1", value=value)]} for value in (ours, theirs)]
     assert found(*sides) == ([] if same else [MUTATIONS])
+
+
+def test_a_mutation_reads_the_same_whatever_the_order_of_its_keys():
+    one, other = ({"total": dict.fromkeys(keys, "1")} for keys in ("ab", "ba"))
+    texts = {str(Mutation(operation="trip.pay", case="1", arguments=given)) for given in (one, other)}
+    assert texts == {"trip.pay(total={'a': '1', 'b': '1'}) on 1"}
