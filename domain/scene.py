@@ -17,7 +17,7 @@ from turnledger.domain.errors import Defect, Refused
 from turnledger.domain.plan import Memory, Plan, Seen
 from turnledger.domain.policy import Claim
 from turnledger.domain.turns import Turn, TurnInput
-from turnledger.domain.values import CaseKey, derive_id
+from turnledger.domain.values import CaseKey
 
 
 @dataclass(frozen=True)
@@ -205,10 +205,11 @@ class Scene:
                 keys += [CaseKey(name, id) for id in await self._search(name, None, share, whole=False)]
         keys = [key for key in dict.fromkeys(keys) if key.workflow in self.app.workflows][:limit]
         await self.load(keys)
-        cases = []
+        cases: list[CaseInView] = []
         for snapshot in [self.snapshots[key] for key in keys]:
             if await self._ask_directory(snapshot):
-                token = f"c{derive_id(self.turn.id, *snapshot.case)[:6]}"
+                # Counted, so that turns share a schema, which a provider can then cache.
+                token = f"c{len(cases) + 1}"
                 self.tokens[token] = snapshot.case
                 workflow = self.app.workflows[snapshot.case.workflow]
                 cases.append(

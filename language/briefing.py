@@ -37,9 +37,7 @@ class Waiting:
 class Briefing:
     def __init__(self, scene: Scene, cases: list[CaseInView], past: list[PastTurn]) -> None:
         self.scene = scene
-        # Counted, so that turns share a schema, which a provider can then cache.
-        self.cases = {f"c{n}": case for n, case in enumerate(cases, 1)}
-        scene.tokens.update((token, case.snapshot.case) for token, case in self.cases.items())
+        self.cases = {case.token: case for case in cases}
         earlier = [(turn.id, turn.input.text) for turn in reversed(past) if turn.input and turn.by_user]
         self.message = Message(scene.turn.id, scene.turn.input.text, earlier)
         typed = [scene.turn.input.text, *(text for _, text in earlier)]

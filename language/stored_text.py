@@ -79,8 +79,12 @@ class StoredText:
         return self._places.sub(lambda place: self._blanked(place[0], plain), text) if plain else text
 
     def _blanked(self, text: str, ids: Iterable[str]) -> str:
-        listed = "|".join(map(re.escape, sorted(ids, key=len, reverse=True)))
-        whole = rf"(?<![^\W_])(?<!\d[.,])(?:{listed})(?![^\W_]|[.,]\d)"
+        # Digits beside a separator are part of an amount.
+        listed = "|".join(
+            rf"(?<!\d[.,]){id}(?![.,]\d)" if id.isdigit() else re.escape(id)
+            for id in sorted(ids, key=len, reverse=True)
+        )
+        whole = rf"(?<![^\W_])(?:{listed})(?![^\W_])"
         return re.sub(whole, lambda found: self._blank(found[0]), text) if listed else text
 
     def _blank(self, id: str) -> str:

@@ -40,6 +40,17 @@ async def test_a_simple_turn_takes_five_calls_and_records_the_words_of_each_valu
     assert all(f"{task}@" in record for task in talk.tasks)
 
 
+async def test_a_token_means_nothing_in_a_later_turn_that_has_the_same_schema(talk):
+    await talk.say(request("Rename Rome", "trip.rename", case="Rome"))
+    await talk.say(unit("question", "What is Oslo?", case="Oslo"))
+    before = {case["label"]: case["case"] for case in talk.inputs("read")[0]["cases"]}
+    schema = talk.model.requests[0].schema_json
+    await talk.say(request("Spring", "trip.rename", {"name": "Spring"}, continues="w1"))
+    assert talk.model.requests[0].schema_json == schema
+    assert {case["label"]: case["case"] for case in talk.inputs("read")[0]["cases"]} != before
+    assert [(await talk.state(case)).name for case in (ROME, OSLO)] == ["Spring", "Oslo"]
+
+
 async def test_a_model_sees_no_id_no_hidden_field_and_no_other_users_case(run_app):
     talk = await planning(run_app, rome={"guide_id": "id-guide"})
     seat = request(

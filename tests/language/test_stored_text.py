@@ -6,11 +6,15 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel
 
+from tests.domain.test_resolve import scene_of
 from tests.language.planner import LOW
 from tests.language.scripts import PASSES, Talk, codes, events, prose, request, unit
 from turnledger import Act, App, Claim, Context, Event, Further, Refused, Risk, Row, Workflow
+from turnledger.domain.cases import Snapshot
 from turnledger.domain.turns import Click
+from turnledger.domain.values import CaseKey
 from turnledger.language.prompting import Prompts
+from turnledger.language.stored_text import StoredText
 
 OPAQUE = ["par-7f3a", "par-9c1e", "van-5b2d", "van-0e44", "dep-66aa"]
 PLAIN = ["7381", "7318", "7402", "7555", "7666"]
@@ -120,6 +124,16 @@ async def test_the_user_reads_the_id_where_a_model_wrote_its_blank(run_app):
     assert found.text.startswith(f"In short: parcel {found.case.id}: ")
     invented = {"text": "See {id9}.", "receipts": []}
     assert prose(await talk.say(unit("chitchat", "Hello"), acknowledge=invented)) == []
+
+
+def test_ids_are_found_in_any_list_and_the_text_comes_back_as_it_was():
+    scene = scene_of(None, App(parcels))
+    scene.snapshots = {
+        key: Snapshot(key) for key in (CaseKey("parcel", id) for id in ("a-1", "a-12", "12345"))
+    }
+    stored, text = StoredText(scene, [], []), "a-1,a-12,3 for €12345.50 as {id1} (12345)"
+    assert stored.shown(text) == "{id1},{id2},3 for €12345.50 as {id3} ({id4})"
+    assert stored.restore(stored.shown(text)) == text
 
 
 async def test_a_quantity_that_equals_an_id_stays_a_quantity(run_app):
