@@ -127,7 +127,7 @@ async def test_the_user_reads_the_id_where_a_model_wrote_its_blank(run_app):
 
 
 def test_ids_are_found_in_any_list_and_the_text_comes_back_as_it_was():
-    scene = scene_of(None, App(parcels))
+    scene = scene_of(None, App(parcels, vans))
     scene.snapshots = {
         key: Snapshot(key) for key in (CaseKey("parcel", id) for id in ("a-1", "a-12", "12345"))
     }
