@@ -14,7 +14,7 @@ from ray._common.usage import usage_lib
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
-from turnledger.actors.ray_session import SYSTEM_CONFIG
+from turnledger.actors.ray_embedded import SYSTEM_CONFIG
 
 PATH = Path(__file__).parents[2] / "cluster.yaml"
 

@@ -14,8 +14,9 @@ from ray._private.services import wait_for_node
 
 from tests.shop import app, codes, customer, noting, orders
 from turnledger import SetupError, Unavailable, start
+from turnledger.actors.ray_embedded import OBJECT_STORE_BYTES
 from turnledger.actors.ray_hosts import generations, live_nodes
-from turnledger.actors.ray_session import OBJECT_STORE_BYTES, ray_session
+from turnledger.actors.ray_session import ray_session
 from turnledger.testing.faults import Faults, host_pids
 
 
