@@ -1,6 +1,5 @@
 """One attempt at one turn: understand, reduce, admit, commit, read back, compose, deliver."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
 from functools import partial
@@ -62,7 +61,7 @@ class Attempt:
     async def run(self) -> str:
         """Returns the reply as it is stored."""
         try:
-            understanding = await understand(self._scene)
+            understanding = await understand(self._scene, self._services.language_timeout)
         except BudgetExhausted as spent:
             told = notice(spent.code, self._scene.say(spent.code, bound=spent.bound))
             plan = Plan(notices=(told,), pending=self._scene.memory.pending, calls=tuple(self._scene.calls))
@@ -98,8 +97,6 @@ class Attempt:
             began = monotonic()
             plan, commands = await reduce(scene, understanding)
             self._spent.reduction = monotonic() - began
-            if turn.input.text.strip():
-                plan = plan.but(understanding=understanding, calls=tuple(scene.calls))
             self._reach("reduced")
             if not plan.writes:
                 return plan, commands
@@ -154,7 +151,7 @@ class Attempt:
             dry_runs=scene.dry_runs,
         )
         try:
-            async with asyncio.timeout(scene.app.limits.commit_seconds):
+            with self._services.commit_timeout:
                 scene.move_on(await self._write(self._services.execute(batch)))
         except TimeoutError:
             raise Unavailable("The commit took too long, and its outcome is unknown.") from None
@@ -193,7 +190,7 @@ class Attempt:
             claims = {f"r{event.id}": modes[event.command] for event in events}
             began = monotonic()
             try:
-                async with asyncio.timeout(scene.app.limits.language_seconds):
+                with self._services.language_timeout:
                     reply = narrated(
                         reply, await narrator.narrate(scene, Outcome(understanding, plan, reply, claims))
                     )

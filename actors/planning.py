@@ -22,6 +22,7 @@ from turnledger.domain.plan import Memory, Plan
 from turnledger.domain.receipts import receipt_blocks
 from turnledger.domain.reduce import reduce
 from turnledger.domain.scene import Scene
+from turnledger.domain.timeout import Timeout
 from turnledger.domain.turns import Turn, TurnInput, admit_input, turn_id
 from turnledger.domain.values import Caller, CaseKey, Value, digest
 from turnledger.journal.reader import Reader
@@ -113,14 +114,14 @@ def _turn(
 
 
 async def _plan(scene: Scene) -> PlannedTurn:
-    understanding = await understand(scene)
+    understanding = await understand(scene, Timeout(scene.app.limits.language_seconds))
     plan, commands = await reduce(scene, understanding)
     written, events, sends = _imagine(scene, commands)
     scene.move_on(list(written.values()))
     after = await follow_up(scene, understanding, plan, list(written))
     return PlannedTurn(
         understanding=understanding,
-        plan=plan.but(calls=tuple(scene.calls)),
+        plan=plan,
         commands=tuple(commands),
         events=tuple(events),
         sends=tuple(sends),

@@ -1,6 +1,7 @@
 """Decides a whole message before anything runs. Given the same scene, it decides the same."""
 
 from itertools import zip_longest
+from typing import Any
 
 from turnledger.domain.acts import Act, Understanding
 from turnledger.domain.answers import answers_before_commit
@@ -158,9 +159,16 @@ async def _decide(draft: Draft, steps: list[Step]) -> None:
             await decide(draft, proposed)
 
 
+def _record(draft: Draft) -> dict[str, Any]:
+    """What every plan keeps for its replay."""
+    scene, read = draft.scene, draft.understanding
+    from_text = read if scene.turn.input.text.strip() else None
+    return {"understanding": from_text, "seen": scene.seen(read), "calls": tuple(scene.calls)}
+
+
 def _refuse_all(draft: Draft, limit: int) -> Plan:
     return Plan(
-        seen=draft.scene.seen(draft.understanding),
+        **_record(draft),
         results=tuple(
             ActResult(
                 operation=act.operation[:200], status="rejected", act=n, code="limit_exceeded", target=None
@@ -196,7 +204,7 @@ async def _plan(draft: Draft) -> Plan:
     answers = await answers_before_commit(draft) if draft.understanding.questions else {}
     focus = [step.case for step in draft.steps if step.case and step.target == "exact"] + draft.focus
     return Plan(
-        seen=draft.scene.seen(draft.understanding),
+        **_record(draft),
         results=tuple(step.result() for step in draft.steps),
         commands=tuple(command.id for command in draft.commands),
         click=draft.click,

@@ -104,6 +104,8 @@ class TurnInput(Value):
 def storable(value: Any) -> Any:
     """Free text with what PostgreSQL cannot hold replaced by U+FFFD."""
     match value:
+        case str() if value.isascii():
+            return value.replace("\0", "\ufffd")
         case str():
             return _UNSTORABLE.sub("\ufffd", value)
         case dict():

@@ -47,16 +47,17 @@ class Lane:
             None if alone else Lane(url, read_only=read_only, seconds=seconds, alone=hasty, hasty=not hasty)
         )
         self._waiting: deque[_Job] = deque()
+        self._queues: list[deque[_Job]] = [self._waiting, *(self._spare._queues if self._spare else ())]
         self._worker: asyncio.Task[None] | None = None
         self._closed = False
 
     @property
     def backlog(self) -> int:
-        return len(self._waiting) + (self._spare.backlog if self._spare else 0)
+        return sum(map(len, self._queues))
 
     def submit(self, step: Step[U, R], unit: U) -> asyncio.Future[R]:
-        done: asyncio.Future[R] = asyncio.get_running_loop().create_future()
-        self._queue((step, unit, done, monotonic() + self._seconds))
+        done: asyncio.Future[R] = (self._worker or self._start()).get_loop().create_future()
+        self._waiting.append((step, unit, done, monotonic() + self._seconds))
         return done
 
     async def close(self) -> None:
@@ -67,10 +68,9 @@ class Lane:
         if self._spare:
             await self._spare.close()
 
-    def _queue(self, job: _Job) -> None:
-        self._waiting.append(job)
-        if self._worker is None:
-            self._worker = asyncio.create_task(self._drain())
+    def _start(self) -> asyncio.Task[None]:
+        self._worker = self._worker or asyncio.create_task(self._drain())
+        return self._worker
 
     async def _drain(self) -> None:
         try:
@@ -98,8 +98,9 @@ class Lane:
                 with suppress(psycopg.Error, Unavailable, RuntimeError):
                     await self._session.run(_evict_stalled_writers)
             if self._group_size > 1 or (_may_pass(error) and monotonic() < deadlines[0]):
-                for job in jobs:
-                    (self._spare or self)._queue(job)
+                lane = self._spare or self
+                lane._waiting += jobs
+                lane._start()
                 return
             results = [_as_ours(error)]
         for done, result in zip(futures, results, strict=True):

@@ -1,6 +1,5 @@
 """Brings a turn's structured parts and its text together as one understanding."""
 
-import asyncio
 import logging
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from turnledger.domain.calls import BudgetExhausted
 from turnledger.domain.errors import Unavailable
 from turnledger.domain.reply_codes import code_sent, find_answer
 from turnledger.domain.scene import Scene
+from turnledger.domain.timeout import Timeout
 from turnledger.domain.turns import TurnInput, broken_link
 from turnledger.language.phrases import UNREADABLE, PhraseReader
 
@@ -24,14 +24,14 @@ def structured(given: TurnInput) -> Understanding:
     )
 
 
-async def understand(scene: Scene) -> Understanding:
+async def understand(scene: Scene, timeout: Timeout) -> Understanding:
     given = scene.turn.input
     if not given.text.strip():
         return structured(given)
     if code := code_sent(scene.turn):
         return structured(given).but(card_answer=await find_answer(scene, code))
     try:
-        async with asyncio.timeout(scene.app.limits.language_seconds):
+        with timeout:
             read = await (scene.app.options.interpreter or PhraseReader()).understand(scene)
         if scene.app.options.interpreter:
             _check(read)
