@@ -21,8 +21,8 @@ Step = Callable[[Connection, Sequence[U]], Sequence[R | TurnledgerError]]
 
 GROUP_SIZE = 256
 
-_Job = tuple[Step[Any, Any], Any, asyncio.Future[Any], float]
-"""A step, its unit, the result to come, and when to stop trying."""
+_Job = tuple[Any, asyncio.Future[Any], float]
+"""A unit, the result to come, and when to stop trying."""
 
 
 class Lane:
@@ -46,18 +46,18 @@ class Lane:
         self._spare = (
             None if alone else Lane(url, read_only=read_only, seconds=seconds, alone=hasty, hasty=not hasty)
         )
-        self._waiting: deque[_Job] = deque()
-        self._queues: list[deque[_Job]] = [self._waiting, *(self._spare._queues if self._spare else ())]
+        self._waiting: dict[Step[Any, Any], deque[_Job]] = {}
+        self._count = 0
         self._worker: asyncio.Task[None] | None = None
         self._closed = False
 
     @property
     def backlog(self) -> int:
-        return sum(map(len, self._queues))
+        return self._count + (self._spare.backlog if self._spare else 0)
 
     def submit(self, step: Step[U, R], unit: U) -> asyncio.Future[R]:
-        done: asyncio.Future[R] = (self._worker or self._start()).get_loop().create_future()
-        self._waiting.append((step, unit, done, monotonic() + self._seconds))
+        done: asyncio.Future[R] = asyncio.Future()
+        self._queue(step, (unit, done, monotonic() + self._seconds))
         return done
 
     async def close(self) -> None:
@@ -68,25 +68,28 @@ class Lane:
         if self._spare:
             await self._spare.close()
 
-    def _start(self) -> asyncio.Task[None]:
-        self._worker = self._worker or asyncio.create_task(self._drain())
-        return self._worker
+    def _queue(self, step: Step[Any, Any], job: _Job) -> None:
+        (self._waiting.get(step) or self._waiting.setdefault(step, deque())).append(job)
+        self._count += 1
+        if self._worker is None:
+            self._worker = asyncio.create_task(self._drain())
 
     async def _drain(self) -> None:
+        """The steps take turns, and each takes what has gathered for it by then."""
         try:
             while self._waiting:
-                groups: dict[Step[Any, Any], list[_Job]] = {}
-                for _ in range(min(len(self._waiting), self._group_size)):
-                    step, _, done, _ = job = self._waiting.popleft()
-                    if not done.cancelled():
-                        groups.setdefault(step, []).append(job)
-                for step, jobs in groups.items():
+                line = self._waiting.pop(step := next(iter(self._waiting)))
+                taken = [line.popleft() for _ in range(min(len(line), self._group_size))]
+                self._count -= len(taken)
+                if line:
+                    self._waiting[step] = line
+                if jobs := [job for job in taken if not job[1].cancelled()]:
                     await self._run(step, jobs)
         finally:
             self._worker = None
 
     async def _run(self, step: Step[Any, Any], jobs: list[_Job]) -> None:
-        _, units, futures, deadlines = zip(*jobs, strict=True)
+        units, futures, deadlines = zip(*jobs, strict=True)
         try:
             if self._closed:
                 raise Unavailable("The runtime is shutting down.")
@@ -98,9 +101,8 @@ class Lane:
                 with suppress(psycopg.Error, Unavailable, RuntimeError):
                     await self._session.run(_evict_stalled_writers)
             if self._group_size > 1 or (_may_pass(error) and monotonic() < deadlines[0]):
-                lane = self._spare or self
-                lane._waiting += jobs
-                lane._start()
+                for job in jobs:
+                    (self._spare or self)._queue(step, job)
                 return
             results = [_as_ours(error)]
         for done, result in zip(futures, results, strict=True):
