@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from math import inf
 from time import monotonic
 from typing import Any, Literal
 from uuid import uuid4
@@ -31,7 +32,8 @@ SILENCE_SECONDS_A_REQUEST = 0.003
 FORGET_SECONDS = 60
 GAP_SECONDS = 0.025
 GAP_SECONDS_A_REQUEST = 0.0002
-FULL_SECONDS = 1
+FULL_SECONDS = 10
+ROOM_A_SECOND = 100
 NO_ROOM = "The host has as many turns as it can take. Try again shortly."
 
 
@@ -56,12 +58,13 @@ class Channel:
         self._calls: set[asyncio.Task[None]] = set()
         self._flushing = False
         self._flushed_at = 0.0
-        self._room, self._full_until = 0, 0.0
+        self._room, self._refused_at = 0, -inf
 
     @property
     def is_full(self) -> bool:
-        """For a moment after a refusal, the host gets no more than it then had. Refusing costs it time."""
-        return len(self._waiting) >= self._room and monotonic() < self._full_until
+        """After a refusal, the host gets what it then had, and slowly more. Refusing would cost it time."""
+        since = monotonic() - self._refused_at
+        return since < FULL_SECONDS and len(self._waiting) >= self._room + int(ROOM_A_SECOND * since)
 
     def call(
         self, method: str, args: tuple[Any, ...], listener: Listener | None = None
@@ -116,11 +119,11 @@ class Channel:
                 continue
             done, listener = self._waiting[number] if kind == "progress" else self._waiting.pop(number)
             if kind == "progress" and listener:
-                listener(value)
+                loop.call_soon(listener, value)
             elif not done.done():
                 (done.set_result if kind == "result" else done.set_exception)(value)
             if type(value) is HostBusy:
-                self._room, self._full_until = max(1, len(self._waiting)), monotonic() + FULL_SECONDS
+                self._room, self._refused_at = max(1, len(self._waiting)), monotonic()
         # Queued behind the callers just woken, so that their next requests ride on the next call.
         if not self._flushing:
             self._flush_soon(loop)

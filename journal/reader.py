@@ -68,10 +68,6 @@ class Reader:
             raise NotFound(NO_CONVERSATION)
         return found[0][0], from_json(found[0][1] or "{}")
 
-    def conversation_id(self, caller: Caller, key: str) -> str | None:
-        found = self.rows("conversation_by_key", account=caller.account, user=caller.user, key=key)
-        return found[0][0] if found else None
-
     def turn(self, account: str, turn_id: str, *, bare: bool = False) -> StoredTurn:
         """A `bare` turn leaves out all that could fail to parse, so that it can always be ended."""
         found = self.rows("turn", id=as_uuid(turn_id))

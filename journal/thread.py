@@ -32,8 +32,11 @@ class OneThread:
 
     def _serve(self) -> None:
         for done, work, args in iter(self._jobs.get, None):
+            outcome: tuple[Callable[[Any], None], Any]
             try:
                 outcome = (done.set_result, work(*args))
+            except StopIteration as error:  # A future refuses this one.
+                outcome = (done.set_exception, RuntimeError(repr(error)))
             except BaseException as error:
                 outcome = (done.set_exception, error)
             with suppress(RuntimeError):  # The loop has closed, so nobody waits.

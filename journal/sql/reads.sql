@@ -36,9 +36,6 @@ WHERE id = ANY (%(ids)s::uuid[]) AND account = %(account)s;
 SELECT user_id, metadata::text FROM turnledger.conversations
 WHERE id = %(id)s::uuid AND account || '' = %(account)s AND erased_at IS NULL;
 
--- name: conversation_by_key
-SELECT id::text FROM turnledger.conversations WHERE (account, user_id, key) = (%(account)s, %(user)s, %(key)s);
-
 -- name: turn
 SELECT t.conversation_id::text, c.account, c.user_id, t.seq, t.phase, t.attempt, t.received_at,
     t.authority::text, t.input::text, t.plan::text, t.ending::text, t.reply::text, t.command_ids::text[],
