@@ -5,8 +5,11 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from html import escape
+from itertools import product
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks import meters
@@ -19,6 +22,7 @@ PEERS = {
     "LangGraph, message state": ["bench_langgraph.py"],
     "DBOS": ["bench_dbos.py", "--pool", "3"],
 } | ({"Temporal": ["bench_temporal.py"]} if "TEMPORAL_CLI" in os.environ else {})
+ALONE = ("turn_10_ms", "turn_200_ms", "bytes_per_turn")
 PARTS = ["compare", "growth", "load", "shapes", "distance", "audit", "outbox", "recovery"]
 
 
@@ -31,19 +35,31 @@ def last_line(*command: str, cwd: Path = ROOT) -> dict[str, Any]:
 
 
 def compare(args: argparse.Namespace, url: str) -> dict[str, float]:
-    """Each peer gets the better of one and two processes. turnledger runs once, with its defaults."""
-    rates = {}
-    busy = ["--dsn", url, "--conversations", "64", "--seconds", str(args.seconds)]
-    alone = ["--dsn", url, "--conversations", "3", "--turns", "200"]
-    for name, module in OURS.items():
-        runs = [last_line(sys.executable, "-m", module, *options) for options in (busy, alone)]
-        rates[name] = runs[0]["turns_per_s"]
-        print(*map(json.dumps, runs), sep="\n", flush=True)
-    for name, script in PEERS.items() if args.peers else ():
-        workloads = [[*busy, "--processes", "1"], [*busy, "--processes", "2"], alone]
-        runs = [last_line(args.peers_python, *script, *options, cwd=args.peers) for options in workloads]
-        rates[name] = max(run["turns_per_s"] for run in runs[:2])
-        print(*map(json.dumps, runs), sep="\n", flush=True)
+    """All take turns for a few rounds, so that a slow minute of the machine falls on none alone."""
+    commands = {name: ([sys.executable, "-m", module], ROOT) for name, module in OURS.items()}
+    if args.peers:
+        commands |= {name: ([args.peers_python, *script], args.peers) for name, script in PEERS.items()}
+
+    def run(name: str, *options: str) -> dict[str, Any]:
+        command, folder = commands[name]
+        result = last_line(*command, "--dsn", url, *options, cwd=folder)
+        print(json.dumps(result), flush=True)
+        return result
+
+    runs: dict[tuple[str, str], list[float]] = defaultdict(list)
+    alone: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for _, name in product(range(args.rounds), commands):
+        # turnledger runs with its defaults, and each peer gets the better of one and two processes.
+        for processes in ("1",) if name in OURS else ("1", "2"):
+            busy = run(
+                name, "--conversations", "64", "--seconds", str(args.seconds), "--processes", processes
+            )
+            runs[name, processes].append(busy["turns_per_s"])
+        alone[name].append(run(name, "--conversations", "3", "--turns", "200"))
+    rates = {name: max(median(rates) for (who, _), rates in runs.items() if who == name) for name in commands}
+    for name, rate in rates.items():
+        medians = {key: median(one[key] for one in alone[name]) for key in ALONE}
+        print(json.dumps({"median": name, "turns_per_s": rate} | medians), flush=True)
     return rates
 
 
@@ -73,7 +89,8 @@ def main() -> None:
     parser.add_argument(
         "--peers-python", default=sys.executable, help="a Python that has the peers installed"
     )
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--chart", type=Path, help="write the comparison to this SVG file")
     args = parser.parse_args()
