@@ -3,14 +3,13 @@
 import asyncio
 import os
 import re
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from threading import Thread
 
 from turnledger.actors.chat import Chat, Parts
 from turnledger.cli.replies import Choice, show
-from turnledger.cli.terminal import output, plain
+from turnledger.cli.terminal import output, plain, unechoed
 from turnledger.domain.blocks import Offer, Reply
 from turnledger.domain.errors import InvalidInput, TurnledgerError
 from turnledger.domain.policy import NEEDS_PROOF
@@ -76,11 +75,13 @@ class Dialogue:
             loop.call_soon_threadsafe(self._lines.put_nowait, None)
 
     async def _prompt(self, text: str, *, secret: bool = False) -> str | None:
-        self._console.print(plain(text, "bold"), end="")
-        line = await self._lines.get()
+        at_terminal = os.isatty(0)
+        with unechoed() if secret and at_terminal else nullcontext():
+            self._console.print(plain(text, "bold"), end="")
+            line = await self._lines.get()
         if line is None:
             self._lines.put_nowait(None)
-        if line is None or not sys.stdin.isatty():
+        if line is None or secret or not at_terminal:
             self._console.print(plain("" if secret else line or ""))
         return line
 
