@@ -85,6 +85,7 @@ def test_shell_samples_are_valid_and_name_commands_options_scripts_and_targets_t
     typed = "".join(sample for page in PAGES for sample in samples(page, "console"))
     script += "".join(re.findall(r"^\$ (.*\n)", typed, re.MULTILINE))
     subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    script = script.replace("\\\n", "")
     lines = re.findall(r"^turnledger (.*)|^ray exec \S+ 'turnledger (.*?)'", script, re.MULTILINE)
     assert len(lines) > 20
     cli = typer.main.get_command(build())
