@@ -35,7 +35,7 @@ async def abandon(
             raise asyncio.CancelledError
 
     # The lease is so long that this host's own sweep never comes round.
-    stopping = run_in_process(app.but(faults=stop_there), url, lease_seconds=10_000)
+    stopping = run_in_process(app.but(faults=stop_there), url, lease_seconds=10_000, host_backlog=3 * count)
     async with stopping as client, asyncio.TaskGroup() as group:
         turns = [group.create_task(turn(client, str(n))) for n in range(count)]
         for _ in turns:
