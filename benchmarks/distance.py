@@ -11,6 +11,7 @@ from typing import Any
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from benchmarks import meters
+from benchmarks.proxy import open_server
 from benchmarks.turns import arguments, measure
 
 DELAY_SECONDS = 0.001
@@ -25,13 +26,8 @@ async def _carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
 
 
 def relay(listener: socket.socket, server: dict[str, Any]) -> None:
-    host, port = server["host"], int(server.get("port", 5432))
-
     async def link(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if host.startswith("/"):
-            from_server, to_server = await asyncio.open_unix_connection(f"{host}/.s.PGSQL.{port}")
-        else:
-            from_server, to_server = await asyncio.open_connection(host, port)
+        from_server, to_server = await open_server(server)
         await asyncio.gather(_carry(reader, to_server), _carry(from_server, writer))
 
     async def serve() -> None:

@@ -1,13 +1,20 @@
-"""A proxy in front of an embedded PostgreSQL, which loses what passes through it in chosen ways."""
+"""A proxy in front of PostgreSQL, which loses what passes through it in chosen ways."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+
+async def open_server(server: dict[str, Any]) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    host, port = server["host"], int(server.get("port", 5432))
+    if host.startswith("/"):
+        return await asyncio.open_unix_connection(f"{host}/.s.PGSQL.{port}")
+    return await asyncio.open_connection(host, port)
 
 
 @dataclass
@@ -25,11 +32,9 @@ class Ambush:
 
 class Proxy:
     def __init__(self, url: str, folder: str) -> None:
-        server = conninfo_to_dict(url)
-        name = f".s.PGSQL.{server.get('port', 5432)}"
-        self.url = make_conninfo(url, host=folder)
-        self.socket = f"{folder}/{name}"
-        self.upstream = f"{server['host']}/{name}"
+        self.url = make_conninfo(url, host=folder, port=5432)
+        self.socket = f"{folder}/.s.PGSQL.5432"
+        self.upstream = conninfo_to_dict(url)
         self.flowing = asyncio.Event()
         """While it is clear, nothing passes and nothing is refused."""
         self.flowing.set()
@@ -58,7 +63,7 @@ class _Link:
 
     async def run(self, client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         with suppress(OSError):
-            server, to_server = await asyncio.open_unix_connection(self._proxy.upstream)
+            server, to_server = await open_server(self._proxy.upstream)
             pumps = [
                 asyncio.create_task(self._requests(client, to_server)),
                 asyncio.create_task(self._answers(server, to_client)),

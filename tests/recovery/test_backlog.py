@@ -2,11 +2,14 @@
 
 import asyncio
 
+import pytest
+
 from tests.recovery.parcels import ACCOUNT, AT_ONCE, Remote, app, shipping, told, until
 from tests.recovery.test_dispatcher import claim
 from turnledger import Completed, OutboxDispatcher, Retryable
 from turnledger.journal.outbox import transaction
 from turnledger.recovery.overview import overview
+from turnledger.recovery.waves import Waves
 from turnledger.testing.in_process import run_in_process
 
 HISTORY = 3_000
@@ -58,16 +61,31 @@ async def test_verdicts_that_wait_together_are_stored_together_in_order_and_each
     assert await told(chat) == [f"shipped {n}" for n in range(7)]
 
 
-async def test_behind_a_backlog_of_sends_outcomes_gather_so_that_they_can_enter_together(run_app, sql):
-    client, entered = await run_app(app), []
-
-    class Watching(Remote):
-        async def send(self, message):
-            entered.extend(sql("SELECT count(*) FROM turnledger.inbox WHERE status = 'applied'")[0])
-            return await super().send(message)
-
+async def test_a_backlog_of_sends_drains_with_no_poll_to_wake_it(run_app):
+    client = await run_app(app)
     for case in range(8):
         await shipping(client, str(case), copies=12)
-    dispatcher = OutboxDispatcher(client, {"post": Watching()}, poll_seconds=600)
+    dispatcher = OutboxDispatcher(client, {"post": Remote()}, poll_seconds=600)
     assert (await asyncio.wait_for(dispatcher.run_once(), 60)).delivered == 96
-    assert max(entered) <= 2, "only the cases of the first claim"
+
+
+@pytest.mark.parametrize(
+    ("backlog", "full", "sending", "starts"),
+    [
+        (True, False, True, False),
+        (False, False, True, True),
+        (True, True, True, True),
+        (True, False, False, True),
+    ],
+)
+async def test_outcomes_gather_only_after_a_small_wave_behind_a_backlog_of_sends(
+    backlog, full, sending, starts
+):
+    over = asyncio.Event()
+    waves = Waves(600, over.set)
+    if backlog:
+        waves.note_backlog()
+    waves.start([asyncio.create_task(asyncio.sleep(0))], full=full)
+    assert not waves.may_start(sending=sending)
+    await over.wait()
+    assert waves.may_start(sending=sending) is starts
