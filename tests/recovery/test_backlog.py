@@ -12,7 +12,8 @@ from turnledger.recovery.overview import overview
 from turnledger.recovery.waves import Waves
 from turnledger.testing.in_process import run_in_process
 
-HISTORY = 3_000
+# Far more than a drain reads of its own rows, which varies with how its work falls into groups.
+HISTORY = 20_000
 SETTLED = """
     INSERT INTO turnledger.outbox (id, command_id, account, workflow, case_id, destination, status)
     SELECT gen_random_uuid(), command_id, account, workflow, case_id, destination, 'completed'
